@@ -1,0 +1,83 @@
+"""How much more a map's counts vary than Poisson counts would."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from hicsr_plugin.call.background import Landscape
+from hicsr_plugin.maps.band import Neighbourhood
+
+# Pixels are grouped by the octave of their mean count.
+LOWEST_OCTAVE, OCTAVES = -10, 40
+FEWEST_PIXELS = 100
+SMALLEST_VARIANCE = 50.0
+# One artefact must not set the dispersion of a whole map.
+LARGEST_SQUARED_Z = 100.0
+# Below this mean a block's chance variation dwarfs any structure, so what remains is clumping.
+SPARSE_MEAN = 0.25
+SPARSE_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Dispersion:
+    """Variance over mean, as a curve through these points: 1 for Poisson counts, and never less."""
+
+    mean: tuple[float, ...] = (1.0,)
+    ratio: tuple[float, ...] = (1.0,)
+
+    def at(self, mean: np.ndarray) -> np.ndarray:
+        """Return variance over mean for pixels of these means.
+
+        Past the last point the excess grows with the mean, as a negative binomial's does.
+        """
+        beyond = (self.ratio[-1] - 1) * np.maximum(mean / max(self.mean[-1], 1) - 1, 0)
+        return (np.interp(mean, self.mean, self.ratio) + beyond).astype(np.float32)
+
+
+def fit_dispersion(samples: Iterable[tuple[Landscape, np.ndarray]]) -> Dispersion:
+    """Measure dispersion on landscapes, each with a mask of the pixels to use.
+
+    Given the ``n`` reads of its 3 x 3 block, a Poisson pixel is binomial with ``p`` its share of
+    the block's expected count. The ratio is ``sum (y - n p)^2 / sum n p (1 - p)``. Reads from
+    few cells also clump across pixels, which that misses; so in a sparse map the ratio is at
+    least that of whole blocks against their surroundings.
+    """
+    sums = sum((_octave_sums(*sample) for sample in samples), np.zeros((6, OCTAVES)))
+    sparse = sums[:, : int(np.log2(SPARSE_MEAN)) - LOWEST_OCTAVE].sum(axis=1)
+    is_sparse = sparse[0] > SPARSE_SHARE * sums[0].sum()
+    least = max(sparse[4] / sparse[5], 1) if is_sparse else 1
+
+    known = (sums[0] >= FEWEST_PIXELS) & (sums[3] >= SMALLEST_VARIANCE)
+    points = sums[:4, known] if known.any() else sums[:4].sum(axis=1, keepdims=True)
+    pixels, means, squares, variances = points
+    if not variances.any():
+        return Dispersion()
+    ratio = np.maximum(squares / variances, least)
+    return Dispersion(tuple((means / pixels).tolist()), tuple(ratio.tolist()))
+
+
+def _octave_sums(land: Landscape, mask: np.ndarray) -> np.ndarray:
+    """Sum pixels, means, and the squared errors and variances of pixels and then of blocks."""
+    reads, block_mean = _block_sums(land.counts), _block_sums(land.surround)
+    mask = mask & (2 * land.surround < block_mean) & (reads < 10 * block_mean + 20)
+    reads, block_mean, mean = reads[mask], block_mean[mask], land.surround[mask]
+    share = mean / block_mean
+    variance = reads * share * (1 - share)
+    block_variance = block_mean * (1 + block_mean / land.support[mask])
+    terms = (
+        None,
+        mean,
+        np.minimum((land.counts[mask] - reads * share) ** 2, LARGEST_SQUARED_Z * variance),
+        variance,
+        np.minimum((reads - block_mean) ** 2, LARGEST_SQUARED_Z * (block_variance + 1)),
+        block_variance,
+    )
+    octave = np.clip(np.floor(np.log2(mean)) - LOWEST_OCTAVE, 0, OCTAVES - 1).astype(int)
+    return np.array([np.bincount(octave, term, OCTAVES) for term in terms])
+
+
+def _block_sums(band: np.ndarray) -> np.ndarray:
+    around = Neighbourhood(band, 1)
+    return sum((around.at(*shift) for shift in product((-1, 0, 1), repeat=2)), np.zeros_like(band))

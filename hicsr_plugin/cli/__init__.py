@@ -1,0 +1,1 @@
+"""The console scripts: parse, call the library, print."""

@@ -1,0 +1,1 @@
+"""Estimate contact rates from a shallow band: the network, its training and its use."""

@@ -1,0 +1,39 @@
+"""One optimiser's step on one loss, in Keras's own API so that it runs on any backend."""
+
+from collections.abc import Callable, Sequence
+
+import keras
+import numpy as np
+
+from hicsr_plugin.enhance.examples import Batch
+from hicsr_plugin.enhance.features import Tensor
+
+
+class Objective(keras.Model):
+    """Trains ``network`` on ``losses(batch, training)``, which gives one loss for each example."""
+
+    def __init__(
+        self,
+        network: keras.Model,
+        losses: Callable[[Sequence[Tensor], bool], Tensor],
+        optimizer: keras.Optimizer,
+    ) -> None:
+        """Compile the step. ``network`` must be built."""
+        super().__init__(dtype="float32")
+        self.network, self.losses_of = network, losses
+        self.built = True
+        optimizer.build(network.trainable_variables)
+        self.compile(optimizer, loss=lambda _, values: values)
+
+    def call(self, batch: Sequence[Tensor], training: bool = False) -> Tensor:
+        """Return each example's loss."""
+        return self.losses_of(batch, training)
+
+    def step(self, batch: Batch, rate: float) -> float:
+        """Take one step at this learning rate, and return the loss before it."""
+        self.optimizer.learning_rate = rate
+        return float(self.train_on_batch(batch, np.zeros(len(batch[0]), np.float32)))
+
+    def measure(self, batches: Sequence[Batch]) -> float:
+        """Return the mean loss, without training."""
+        return float(np.mean([self.predict_on_batch(batch) for batch in batches]))

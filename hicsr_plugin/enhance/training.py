@@ -1,0 +1,124 @@
+"""The training loop: steps, validation, the best weights so far, and checkpoints."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import keras
+import numpy as np
+
+from hicsr_plugin.enhance.archive import load_archive, save_archive
+from hicsr_plugin.enhance.batches import prefetched
+from hicsr_plugin.enhance.examples import Batch
+from hicsr_plugin.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+class Phase(Protocol):
+    """A number of steps of one kind."""
+
+    name: str
+    steps: int
+    draw: Callable[[int], Batch]
+    """Makes the batch of a step. It runs in a worker, so it must not hold a network."""
+
+    def step(self, batch: Batch, index: int) -> Mapping[str, float]:
+        """Train on one batch, and return the losses."""
+
+    def validate(self) -> float:
+        """Return the generator's error on held-out data."""
+
+    def variables(self) -> Sequence[keras.Variable]:
+        """Return what a checkpoint must hold, besides the generator."""
+
+
+@dataclass
+class Progress:
+    """How far training has come, and each phase's generator of lowest validation error."""
+
+    history: list[dict[str, Any]] = field(default_factory=list)
+    best: dict[str, list[np.ndarray]] = field(default_factory=dict)
+
+    def rows(self, phase: str) -> list[dict[str, Any]]:
+        """Return the history of one phase. Its first row is the state before any step."""
+        return [row for row in self.history if row["phase"] == phase]
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """Runs phases on a generator. ``identity`` is what a checkpoint must match to be resumed."""
+
+    generator: keras.Model
+    checkpoint: Path
+    identity: Mapping[str, Any]
+    report_every: int
+    workers: int
+    hardware: str
+
+    def run(self, phases: Sequence[Phase]) -> Iterator[Progress]:
+        """Train from the checkpoint if there is one, and yield the progress after each new one."""
+        progress = self._resume(phases)
+        for number, phase in enumerate(phases):
+            if any(progress.rows(later.name) for later in phases[number + 1 :]):
+                continue
+            if not progress.rows(phase.name):
+                if number > 0:
+                    self.generator.set_weights(progress.best[phases[number - 1].name])
+                self._record(progress, phase, 0, [])
+            remaining = range(progress.rows(phase.name)[-1]["step"], phase.steps)
+            losses = []
+            batches = prefetched(phase.draw, remaining, self.workers)
+            for index, batch in zip(remaining, batches, strict=True):
+                losses.append(phase.step(batch, index))
+                if (index + 1) % self.report_every == 0 or index + 1 == phase.steps:
+                    self._record(progress, phase, index + 1, losses)
+                    self._save(progress, phase)
+                    losses = []
+                    yield progress
+        yield progress
+
+    def _record(
+        self, progress: Progress, phase: Phase, step: int, losses: list[Mapping[str, float]]
+    ) -> None:
+        figures = {name: float(np.mean([row[name] for row in losses])) for name in (losses or [{}])[0]}
+        figures["validation"] = phase.validate()
+        if not all(map(math.isfinite, figures.values())):
+            raise InputError(f"training diverged by step {step}; start again at a lower rate")
+        # A phase's start is no candidate, so that a model is what its record says it is.
+        rivals = [row["validation"] for row in progress.rows(phase.name)[1:]]
+        if figures["validation"] <= min(rivals, default=math.inf):
+            progress.best[phase.name] = self.generator.get_weights()
+        row = {"phase": phase.name, "step": step, **figures, "hardware": self.hardware}
+        progress.history.append(row)
+        text = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
+        log.info("%s step %d of %d: %s", phase.name, step, phase.steps, text)
+
+    def _save(self, progress: Progress, phase: Phase) -> None:
+        groups = {f"best {name}": weights for name, weights in progress.best.items()}
+        groups["generator"] = self.generator.get_weights()
+        groups["phase"] = [variable.numpy() for variable in phase.variables()]
+        header = {"identity": self.identity, "history": progress.history}
+        save_archive(self.checkpoint, "checkpoint", header, groups)
+
+    def _resume(self, phases: Sequence[Phase]) -> Progress:
+        if not self.checkpoint.exists():
+            return Progress()
+        header, groups = load_archive(self.checkpoint, "checkpoint")
+        changed = [key for key, value in self.identity.items() if header["identity"].get(key) != value]
+        last = header["history"][-1]
+        current = [phase for phase in phases if phase.name == last["phase"]]
+        if changed or not current:
+            raise InputError(
+                f"{self.checkpoint} is from a run that differs in {', '.join(changed) or 'phases'}; "
+                "delete it to start afresh, or choose another output name"
+            )
+        self.generator.set_weights(groups.pop("generator"))
+        for variable, value in zip(current[0].variables(), groups.pop("phase"), strict=True):
+            variable.assign(value)
+        log.info("Resuming after %s step %d", last["phase"], last["step"])
+        best = {name.removeprefix("best "): weights for name, weights in groups.items()}
+        return Progress(header["history"], best)

@@ -1,0 +1,1 @@
+"""Contact maps: open, read as bands, model, simulate and write."""

@@ -1,0 +1,104 @@
+"""The expected count of a pixel from coverage and distance alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hicsr_plugin.maps.band import marginals, outer, window
+from hicsr_plugin.maps.decay import fit_decay
+
+# Self-ligation fills the first diagonals, and does not follow a bin's coverage.
+IGNORED_DIAGONALS = 2
+PRIOR_READS = 3.0
+ROUNDS = 4
+STEPS_PER_ROUND = 3
+
+
+@dataclass
+class Tally:
+    """The sums of one chromosome's band that the expected model needs, gathered by stretch."""
+
+    bin_reads: np.ndarray
+    covered: np.ndarray
+    diagonal_reads: np.ndarray
+
+    @classmethod
+    def empty(cls, n_bins: int, width: int) -> "Tally":
+        """Start a tally of a chromosome."""
+        return cls(np.zeros(n_bins), np.zeros(n_bins, bool), np.zeros(width))
+
+    def add(self, counts: np.ndarray, start: int) -> None:
+        """Add the rows of the band that begin at bin ``start``."""
+        used = counts[:, : len(self.covered) - start]
+        near = marginals(used[:, :IGNORED_DIAGONALS])
+        total = marginals(used)[: len(self.covered) - start]
+        bins = slice(start, start + len(total))
+        self.bin_reads[bins] += total - window(near, 0, len(total))
+        self.covered[bins] |= total > 0
+        self.diagonal_reads[: used.shape[1]] += used.sum(axis=0, dtype=float)
+
+
+@dataclass(frozen=True)
+class Expected:
+    """``E[i, j] = coverage[i] * coverage[j] * decay[j - i]``. Empty bins have coverage zero."""
+
+    coverage: np.ndarray
+    decay: np.ndarray
+
+    def rows(self, start: int, stop: int) -> "Expected":
+        """Return the model of rows ``start`` to ``stop``, which may lie past either end."""
+        return Expected(window(self.coverage, start, stop + len(self.decay)), self.decay)
+
+    def band(self, n_rows: int) -> np.ndarray:
+        """Return the expected counts of the first ``n_rows`` rows."""
+        return outer(self.coverage, n_rows, len(self.decay)) * self.decay
+
+
+def fit_band(counts: np.ndarray) -> Expected:
+    """Fit the expected model to the band of one whole chromosome."""
+    tally = Tally.empty(*counts.shape)
+    tally.add(counts, 0)
+    return fit_expected([tally])[0]
+
+
+def fit_expected(tallies: Sequence[Tally]) -> list[Expected]:
+    """Fit chromosomes that share one decay, by Poisson likelihood.
+
+    Coverage has a gamma prior of mean 1 that weighs as much as ``a = PRIOR_READS`` reads:
+    ``b[i] = (reads[i] + a) / (sum over j of b[j] * f(|j - i|) + a)``.
+    """
+    width = len(tallies[0].diagonal_reads)
+    # Laid end to end with a band's width between them, chromosomes cannot reach each other.
+    spans = [len(tally.covered) + width for tally in tallies]
+    pairs = list(zip(tallies, spans, strict=True))
+    reads = np.concatenate([window(tally.bin_reads, 0, span) for tally, span in pairs])
+    covered = np.concatenate([window(tally.covered, 0, span) for tally, span in pairs])
+    diagonal_reads = np.sum([tally.diagonal_reads for tally in tallies], axis=0)
+
+    coverage = covered.astype(float)
+    decay = fit_decay(diagonal_reads, _exposure(coverage, width))
+    for _ in range(ROUNDS if covered.any() else 0):
+        for _ in range(STEPS_PER_ROUND):
+            target = (reads + PRIOR_READS) / (_partner_reads(coverage, decay) + PRIOR_READS)
+            # All bins move at once, so a full step would overshoot and oscillate.
+            coverage = np.cbrt(coverage * target**2)
+        coverage /= np.median(coverage[covered])
+        decay = fit_decay(diagonal_reads, _exposure(coverage, width))
+
+    pieces = np.split(coverage.astype(np.float32), np.cumsum(spans)[:-1])
+    shared_decay = decay.astype(np.float32)
+    return [Expected(piece[:-width], shared_decay) for piece in pieces]
+
+
+def _exposure(coverage: np.ndarray, width: int) -> np.ndarray:
+    """Return ``sum over i of b[i] * b[i + d]`` for each diagonal."""
+    return np.correlate(window(coverage, 0, len(coverage) + width - 1), coverage, "valid")
+
+
+def _partner_reads(coverage: np.ndarray, decay: np.ndarray) -> np.ndarray:
+    """Return the reads that each bin would hold if its own coverage were 1."""
+    width = len(decay)
+    used = np.where(np.arange(width) < IGNORED_DIAGONALS, 0, decay)
+    kernel = np.r_[used[:0:-1], used]
+    return np.convolve(window(coverage, 1 - width, len(coverage) + width - 1), kernel, "valid")

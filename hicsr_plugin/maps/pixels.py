@@ -1,0 +1,48 @@
+"""Turn bands into sorted runs of a cooler's pixel table."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hicsr_plugin.maps.source import OBSERVED_COLUMN, row_indices
+
+Pixels = dict[str, np.ndarray]
+
+
+def band_pixels(band: np.ndarray, first: int) -> Pixels:
+    """Return the non-zero pixels of a band whose first row is the genome's bin ``first``."""
+    rows, distances = np.nonzero(band)
+    return {"bin1_id": rows + first, "bin2_id": rows + first + distances, "count": band[band != 0]}
+
+
+def overlay(observed: csr_array, first: int, rates: np.ndarray) -> Pixels:
+    """Return rows of an enhanced map: ``rates`` where positive, and the observed count elsewhere.
+
+    ``rates`` is the band of the same rows as ``observed``. It must be positive at every pixel
+    of the band that holds reads.
+    """
+    n_rows, width = rates.shape
+    rows = row_indices(observed, 0)
+    distances = observed.indices - first - rows
+    replaced = distances < width
+    replaced[replaced] = rates[rows[replaced], distances[replaced]] > 0
+    reads = np.zeros(rates.shape, observed.dtype)
+    reads[rows[replaced], distances[replaced]] = observed.data[replaced]
+
+    # In each row, the estimated pixels all come before those that pass through.
+    estimated = rates > 0
+    lengths = np.c_[estimated.sum(axis=1), np.bincount(rows[~replaced], minlength=n_rows)]
+    is_estimate = np.repeat(np.tile([True, False], n_rows), lengths.ravel())
+    passing = np.flatnonzero(~is_estimate)
+
+    def merge(band: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        column = np.empty(len(is_estimate), band.dtype)
+        column[is_estimate], column[passing] = band[estimated], rest[~replaced]
+        return column
+
+    bins = np.arange(first, first + n_rows)
+    return {
+        "bin1_id": np.repeat(bins, lengths.sum(axis=1)),
+        "bin2_id": merge(bins[:, None] + np.arange(width), observed.indices),
+        "count": merge(rates, observed.data),
+        OBSERVED_COLUMN: merge(reads, observed.data),
+    }

@@ -1,0 +1,34 @@
+"""The unit of work: a run of rows of one chromosome."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from hicsr_plugin.maps.source import Chromosome
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Rows ``start`` to ``stop`` of a chromosome, counted from its first bin."""
+
+    chromosome: Chromosome
+    start: int
+    stop: int
+
+    @property
+    def n_bins(self) -> int:
+        """The number of rows."""
+        return self.stop - self.start
+
+    @property
+    def offset(self) -> int:
+        """The genome-wide index of the first row."""
+        return self.chromosome.offset + self.start
+
+
+def split(chromosomes: Iterable[Chromosome], length: int) -> list[Stretch]:
+    """Cut chromosomes into stretches of at most ``length`` bins, in order."""
+    return [
+        Stretch(chromosome, start, min(start + length, chromosome.n_bins))
+        for chromosome in chromosomes
+        for start in range(0, chromosome.n_bins, length)
+    ]

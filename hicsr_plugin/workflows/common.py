@@ -1,0 +1,74 @@
+"""Rules that every job shares: output names, the distance covered, and the record of a run."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hicsr_plugin import __version__
+from hicsr_plugin.errors import InputError
+from hicsr_plugin.maps.source import Chromosome, ContactMap
+
+StrPath = str | os.PathLike[str]
+
+DEFAULT_DISTANCE_BINS = 200
+MOST_DISTANCE_BINS = 2000
+
+
+def output_path(source: ContactMap, chosen: StrPath | None, suffix: str) -> Path:
+    """Return the chosen path, or one beside the input that ends in ``suffix``.
+
+    A map inside a file lends its own name too, so that two resolutions never share an output.
+    """
+    if chosen is None:
+        group = "" if source.group == "/" else "." + source.group.rsplit("/", 1)[-1]
+        stem = source.path.stem if source.path.suffix.endswith("cool") else source.path.name
+        return source.path.with_name(stem + group + suffix)
+    return plain_path(chosen)
+
+
+def plain_path(chosen: StrPath) -> Path:
+    """Return the path of an output file, refusing names that promise another format."""
+    path = Path(chosen)
+    if "::" in str(path) or path.suffix in (".mcool", ".scool", ".hic", ".h5", ".gz"):
+        raise InputError(
+            f"cannot write {path}: maps are written as single .cool files and loops as plain "
+            "BEDPE (`cooler zoomify` makes an .mcool from a .cool)"
+        )
+    return path
+
+
+def distance_in_bins(
+    source: ContactMap, chromosomes: Sequence[Chromosome], max_distance: int | None, least: int
+) -> int:
+    """Convert the largest distance from bp to bins, within the limits."""
+    if max_distance is None:
+        return DEFAULT_DISTANCE_BINS
+    if max_distance < least * source.bin_size:
+        raise InputError(
+            f"a maximum distance of {max_distance} bp is too short for bins of "
+            f"{source.bin_size} bp; give at least {least * source.bin_size}"
+        )
+    longest = max((chromosome.n_bins for chromosome in chromosomes), default=0)
+    distance = min(max_distance // source.bin_size, max(longest - 1, DEFAULT_DISTANCE_BINS))
+    if distance > MOST_DISTANCE_BINS:
+        raise InputError(
+            f"a maximum distance of {max_distance} bp spans more than {MOST_DISTANCE_BINS} bins; "
+            f"give at most {MOST_DISTANCE_BINS * source.bin_size}, or use larger bins"
+        )
+    return distance
+
+
+def run_record(
+    kind: str, source: ContactMap, chromosomes: Sequence[str] | None, distance: int
+) -> dict[str, Any]:
+    """Return what every stored result says about its making. See docs/formats.md."""
+    return {
+        "format": kind,
+        "format_version": 1,
+        "version": __version__,
+        "input": source.uri,
+        "bin_size": source.bin_size,
+        "chromosomes": None if chromosomes is None else [c.name for c in source.select(chromosomes)],
+        "max_distance": int(distance * source.bin_size),
+    }

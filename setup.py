@@ -1,0 +1,20 @@
+"""Build the Cython extensions. The package's metadata is in pyproject.toml."""
+
+import os
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+extensions = [
+    Extension(f"hicsr_plugin._{source.stem}", [source.as_posix()])
+    for source in sorted(Path("cython_ext").glob("*.pyx"))
+]
+directives = {
+    "language_level": 3,
+    "boundscheck": bool(os.environ.get("HICSR_BOUNDSCHECK")),
+    "wraparound": False,
+    "initializedcheck": False,
+    "cdivision": True,
+}
+setup(ext_modules=cythonize(extensions, compiler_directives=directives, force=True))
