@@ -1,1 +1,25 @@
+"""Enhance shallow Hi-C maps and call their loops.
+
+The functions load on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hicsr_plugin.errors import InputError
+
+if TYPE_CHECKING:
+    from hicsr_plugin.workflows.call import call_loops
+    from hicsr_plugin.workflows.enhance import enhance_map
+    from hicsr_plugin.workflows.simulate import simulate_map
+
 __version__ = "0.1.0"
+__all__ = ["InputError", "call_loops", "enhance_map", "simulate_map"]
+
+_WORKFLOWS = {"call_loops": "call", "enhance_map": "enhance", "simulate_map": "simulate"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _WORKFLOWS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.workflows.{_WORKFLOWS[name]}"), name)

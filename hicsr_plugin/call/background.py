@@ -10,7 +10,7 @@ from hicsr_plugin.maps.expected import IGNORED_DIAGONALS
 CORE = 2
 REACH = 12
 SURROUND_PRIOR_READS = 2.0
-ARM_PRIOR_READS = 12.0
+ARM_PRIOR_READS = 20.0
 
 
 @dataclass(frozen=True)

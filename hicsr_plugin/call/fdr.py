@@ -3,7 +3,7 @@
 import numpy as np
 
 # Loops grow rare with distance, so near pixels get more of the error budget.
-TYPICAL_SPAN, FALL_OFF = 30.0, 1.5
+TYPICAL_SPAN, FALL_OFF = 30.0, 2.0
 
 
 def q_values(pvalues: np.ndarray, distances: np.ndarray, tested: np.ndarray) -> np.ndarray:

@@ -15,8 +15,8 @@ WEIGHTS = np.outer(PROFILE, PROFILE).ravel()
 SEPARATION = 2
 # The null hypothesis lets a focus be this many times its background, give or take a relative
 # error that is larger near the diagonal, where domains are small beside the regions summed.
-MARGIN = 1.1
-BACKGROUND_ERROR, NEAR_BACKGROUND_ERROR = 0.05, 0.8
+MARGIN = 1.03
+BACKGROUND_ERROR, NEAR_BACKGROUND_ERROR = 0.08, 0.6
 LEAST_ENRICHMENT = 1.3
 # No pixel counts for more than a focus of this height would plausibly put in it.
 TALLEST = 5.0
@@ -64,7 +64,9 @@ def find_foci(
 def _peaks(land: Landscape, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the eligible pixels that stand out most among those within `SEPARATION`."""
     rows, distances = np.nonzero(eligible)
-    reads, mean = (_around(b, rows, distances, SHIFTS) @ WEIGHTS for b in (land.counts, land.surround))
+    reads, mean = (
+        _around(b, rows, distances, SHIFTS) @ WEIGHTS for b in (land.counts, land.surround)
+    )
     heights = (reads - mean) / np.sqrt(mean + (BACKGROUND_ERROR * mean) ** 2 + 0.5)
     # Ranks break ties, so that a plateau gives one peak.
     ranks = np.zeros(eligible.shape, np.int32)

@@ -89,7 +89,9 @@ def scan(land: Landscape, fit: Fit, key: int, start: int) -> Scan:
 def _between(land: Landscape, margin: int) -> np.ndarray:
     """Mask the covered pixels at a loop's distances, widened by a margin."""
     distance = np.arange(land.counts.shape[1])
-    inside = (distance >= SHORTEST_LOOP - margin) & (distance < len(distance) - EXTRA_DIAGONALS + margin)
+    inside = (distance >= SHORTEST_LOOP - margin) & (
+        distance < len(distance) - EXTRA_DIAGONALS + margin
+    )
     return inside & (land.surround > 0)
 
 

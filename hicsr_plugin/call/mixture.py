@@ -48,7 +48,12 @@ class Lattice:
 
 
 def label_probabilities(
-    lattice: Lattice, parameters: Parameters, burn_in: int, sweeps: int, key: int, first_row: int = 0
+    lattice: Lattice,
+    parameters: Parameters,
+    burn_in: int,
+    sweeps: int,
+    key: int,
+    first_row: int = 0,
 ) -> np.ndarray:
     """Estimate ``P(z = k | counts, parameters)`` for each pixel and component by Gibbs sampling."""
     weights, labels = lattice.evidence(parameters), lattice.all_noise()
@@ -68,7 +73,13 @@ def draw_parameters(lattice: Lattice, start: Parameters, key: int) -> Iterator[P
     while True:
         _potts.sweep(lattice.evidence(current), labels, current.gamma, key, index, 1)
         structural, (pixels, reads, exposure) = _potts.tally(
-            lattice.counts, lattice.background, labels, np.array(current.rates), current.tau, key, index
+            lattice.counts,
+            lattice.background,
+            labels,
+            np.array(current.rates),
+            current.tau,
+            key,
+            index,
         )
         tau = rng.beta(TAU_PRIOR[0] + structural, TAU_PRIOR[1] + pixels[NOISE])
         shape, rate = RATE_PRIOR.T + np.array([reads, exposure])

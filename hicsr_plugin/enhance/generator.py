@@ -40,7 +40,9 @@ class BinNetwork(layers.Layer):
             layers.Conv1D(channels, 1, activation="relu", dtype=dtype),
             Residual(layers.Conv1D, channels, 3, dtype),
             Residual(layers.Conv1D, channels, 5, dtype),
-            layers.Conv1D(2 * outputs, stride, stride, kernel_initializer=_small(0.01), dtype=dtype),
+            layers.Conv1D(
+                2 * outputs, stride, stride, kernel_initializer=_small(0.01), dtype=dtype
+            ),
         ]
 
     def call(self, hidden: Tensor) -> Tensor:
@@ -117,9 +119,14 @@ class Generator(keras.Model):
             ops.log((explained + 1) / (reads_expected + 1)),
             *compare(features.off_diagonal_total(reads), features.off_diagonal_total(explained)),
         ]
-        hidden += features.spread(self.bins_after(ops.concatenate(left_over + about_bins, -1)), width)
+        hidden += features.spread(
+            self.bins_after(ops.concatenate(left_over + about_bins, -1)), width
+        )
         prior = hidden[..., :2] + self.head(ops.relu(hidden))
-        mean, variance = _scaled(expected, prior[..., 0]), ops.exp(ops.clip(prior[..., 1] - 4, -12, 4))
+        mean, variance = (
+            _scaled(expected, prior[..., 0]),
+            ops.exp(ops.clip(prior[..., 1] - 4, -12, 4)),
+        )
         return mean * (1 + variance * counts) / (1 + variance * mean)
 
     def _u_net(self, counts: Tensor, expected: Tensor, from_bins: Tensor) -> Tensor:

@@ -55,7 +55,11 @@ class LikelihoodPhase:
     ) -> None:
         """Train for ``steps`` at a peak learning rate of ``rate``."""
         self.steps, self.draw = steps, examples.draw
-        self._objective, self._held_out, self._rate = likelihood_objective(generator), held_out, rate
+        self._objective, self._held_out, self._rate = (
+            likelihood_objective(generator),
+            held_out,
+            rate,
+        )
 
     def step(self, batch: Batch, index: int) -> dict[str, float]:
         """Train on one batch."""

@@ -84,7 +84,9 @@ class Trainer:
     def _record(
         self, progress: Progress, phase: Phase, step: int, losses: list[Mapping[str, float]]
     ) -> None:
-        figures = {name: float(np.mean([row[name] for row in losses])) for name in (losses or [{}])[0]}
+        figures = {
+            name: float(np.mean([row[name] for row in losses])) for name in (losses or [{}])[0]
+        }
         figures["validation"] = phase.validate()
         if not all(map(math.isfinite, figures.values())):
             raise InputError(f"training diverged by step {step}; start again at a lower rate")
@@ -108,7 +110,9 @@ class Trainer:
         if not self.checkpoint.exists():
             return Progress()
         header, groups = load_archive(self.checkpoint, "checkpoint")
-        changed = [key for key, value in self.identity.items() if header["identity"].get(key) != value]
+        changed = [
+            key for key, value in self.identity.items() if header["identity"].get(key) != value
+        ]
         last = header["history"][-1]
         current = [phase for phase in phases if phase.name == last["phase"]]
         if changed or not current:

@@ -30,18 +30,19 @@ class Balancer:
         self._first_rows: list[int] = []
         self._nonzeros = np.zeros(self._n_bins, int)
 
-    def add(self, pixels: Pixels) -> None:
-        """Take a sorted run of pixels."""
+    def add(self, pixels: Pixels) -> Pixels:
+        """Take note of a sorted run of pixels, and hand it on."""
         keep = pixels["bin2_id"] - pixels["bin1_id"] >= IGNORED_DIAGONALS
         rows, columns = pixels["bin1_id"][keep], pixels["bin2_id"][keep]
         if len(rows) == 0:
-            return
+            return pixels
         pointers = np.searchsorted(rows, np.arange(rows[0], rows[-1] + 2))
         self._nonzeros[rows[0] : rows[-1] + 1] += np.diff(pointers)
         self._nonzeros += np.bincount(columns, minlength=self._n_bins)
         self._first_rows.append(int(rows[0]))
         for values, dtype in ((pixels["count"][keep], "f4"), (columns, "i4"), (pointers, "i4")):
             np.save(self._scratch, values.astype(dtype, copy=False))
+        return pixels
 
     def weights(self) -> tuple[np.ndarray, dict[str, Any]]:
         """Return the weights, NaN for masked bins, and the attributes that describe them.

@@ -165,7 +165,9 @@ def _stripes(
 ) -> np.ndarray:
     heights = np.stack([sites.rightward, sites.leftward]) ** 2
     heights *= rng.gamma(2, 1.2 * recipe.loop_radius, heights.shape)
-    right, left = (_site_track(recipe, sites.position, h, 0.8 * recipe.loop_radius) for h in heights)
+    right, left = (
+        _site_track(recipe, sites.position, h, 0.8 * recipe.loop_radius) for h in heights
+    )
     distance = np.arange(recipe.width, dtype=np.float32)
     reach = np.exp(-rng.uniform(0.2, 0.8) * crossed) * (distance / (distance + 6))
     return np.log1p(2 * recipe.stripes * (_ends(recipe, right)[0] + _ends(recipe, left)[1]) * reach)

@@ -177,7 +177,9 @@ def _locate(uri: str) -> tuple[Path, str]:
     if len(found) == 1 and not group:
         return path, found[0]
     problem = f"has no map at {wanted}" if group else "holds several maps"
-    raise InputError(f"{name} {problem}; name one, as in {name}::{found[0]} (it has {_some(found)})")
+    raise InputError(
+        f"{name} {problem}; name one, as in {name}::{found[0]} (it has {_some(found)})"
+    )
 
 
 def _is_cooler(node: h5py.HLObject) -> bool:

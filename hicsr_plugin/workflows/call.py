@@ -16,7 +16,7 @@ from hicsr_plugin.call.background import Landscape, survey
 from hicsr_plugin.call.fdr import q_values
 from hicsr_plugin.call.foci import FOCUS
 from hicsr_plugin.errors import InputError
-from hicsr_plugin.maps.bedpe import write_bedpe
+from hicsr_plugin.maps.bedpe import anchor_table, write_intervals
 from hicsr_plugin.maps.expected import Expected
 from hicsr_plugin.maps.pixels import Pixels, band_pixels
 from hicsr_plugin.maps.source import METADATA_KEY, Chromosome, ContactMap
@@ -91,7 +91,7 @@ def call_loops(
         metadata = {METADATA_KEY: record}
         write_cooler(cool, source.bins, search.run(), {"count": "f4"}, source.assembly, metadata)
         table = search.table(fdr)
-        write_bedpe(bedpe, table)
+        write_intervals(bedpe, table)
         record |= {"loops": len(table), "tested_pixels": int(search.tested.sum())}
         record |= _describe(search.fit) if search.fit else {}
         fit_file.write_text(json.dumps(record, indent=2) + "\n")
@@ -138,12 +138,9 @@ class _Search:
         foci["qvalue"] = q_values(foci.pvalue.to_numpy(), foci.distance.to_numpy(), self.tested)
         foci["enrichment"] = foci.observed / foci.expected
         foci = foci[foci.qvalue <= fdr].reset_index(drop=True).astype({"observed": int})
-        anchors = [
-            self._source.bins.iloc[bins].astype({"chrom": str}).add_suffix(side).set_axis(foci.index)
-            for side, bins in (("1", foci.bin), ("2", foci.bin + foci.distance))
-        ]
+        anchors = anchor_table(self._source.bins, foci.bin, foci.bin + foci.distance)
         figures = ["pvalue", "qvalue", "observed", "expected", "enrichment", "probability"]
-        return pd.concat([*anchors, foci[figures]], axis=1)
+        return pd.concat([anchors, foci[figures]], axis=1)
 
     def _covered(self, length: int) -> list[Stretch]:
         """Return the stretches that hold a pixel to test."""
@@ -179,7 +176,9 @@ def _describe(fit: loops.Fit) -> dict[str, Any]:
     return {
         "components": [
             {"name": name, "alpha": alpha, "rate": summary([draw.rates[k] for draw in fit.draws])}
-            for k, (name, alpha) in enumerate(zip(("noise", "signal"), fit.parameters.alpha, strict=True))
+            for k, (name, alpha) in enumerate(
+                zip(("noise", "signal"), fit.parameters.alpha, strict=True)
+            )
         ],
         "tau": summary([draw.tau for draw in fit.draws]),
         "gamma": fit.parameters.gamma,

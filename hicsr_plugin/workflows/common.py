@@ -69,6 +69,14 @@ def run_record(
         "version": __version__,
         "input": source.uri,
         "bin_size": source.bin_size,
-        "chromosomes": None if chromosomes is None else [c.name for c in source.select(chromosomes)],
+        "chromosomes": None
+        if chromosomes is None
+        else [c.name for c in source.select(chromosomes)],
         "max_distance": int(distance * source.bin_size),
     }
+
+
+def check_seed(seed: int) -> None:
+    """Refuse a seed that numpy cannot use."""
+    if seed < 0:
+        raise InputError(f"a seed cannot be negative, as {seed} is")

@@ -61,7 +61,9 @@ def train_model(
     identity = {"preset": "default", "data": digest.hexdigest(), "seed": settings.seed}
     workers = max(cores - 2, 1) if device.is_gpu else 1
     checkpoint = Path(output).with_suffix(".checkpoint")
-    trainer = Trainer(generator, checkpoint, identity, settings.report_every, workers, device.description)
+    trainer = Trainer(
+        generator, checkpoint, identity, settings.report_every, workers, device.description
+    )
     for progress in trainer.run([phase]):
         record = {
             "version": __version__,

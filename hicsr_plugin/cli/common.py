@@ -1,0 +1,104 @@
+"""What the commands share: HiCExplorer's conventions, and one line for each failure."""
+
+import argparse
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import NoReturn
+
+from hicsr_plugin import __version__
+from hicsr_plugin.errors import InputError
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser with HiCExplorer's two groups of arguments."""
+
+    def __init__(self, prog: str, description: str) -> None:
+        """Start with no arguments. Call `finish` after adding the command's own."""
+        super().__init__(prog=prog, description=description, add_help=False, allow_abbrev=False)
+        self.required = self.add_argument_group("Required arguments")
+        self.optional = self.add_argument_group("Optional arguments")
+
+    def add_matrix(self, what: str) -> None:
+        """Add ``--matrix``."""
+        self.required.add_argument(
+            "--matrix",
+            "-m",
+            required=True,
+            help=f"{what}, as file.cool or file.mcool::/resolutions/N.",
+        )
+
+    def add_chromosomes(self, what: str) -> None:
+        """Add ``--chromosomes``."""
+        self.optional.add_argument(
+            "--chromosomes", nargs="+", metavar="NAME", help=f"{what} (Default: all)"
+        )
+
+    def add_max_distance(self, what: str) -> None:
+        """Add ``--maxDistance``."""
+        self.optional.add_argument(
+            "--maxDistance",
+            type=int,
+            metavar="BP",
+            help=f"{what}, in bp; at most 2,000 bins. (Default: 200 bins)",
+        )
+
+    def add_seed(self) -> None:
+        """Add ``--seed``."""
+        self.optional.add_argument(
+            "--seed",
+            type=int,
+            default=0,
+            help="Seed of the random numbers. (Default: %(default)s)",
+        )
+
+    def add_threads(self) -> None:
+        """Add ``--threads``."""
+        self.optional.add_argument(
+            "--threads",
+            "-t",
+            type=int,
+            metavar="N",
+            help="Number of threads. (Default: the usable cores, up to 8)",
+        )
+
+    def finish(self) -> "Parser":
+        """Add ``--help`` and ``--version``, which come last."""
+        self.optional.add_argument("--help", "-h", action="help", help="Show this help and exit.")
+        self.optional.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+        return self
+
+    def error(self, message: str) -> NoReturn:
+        """Report a mistake in the arguments, without the usage."""
+        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+
+
+@contextmanager
+def reporting(prog: str) -> Iterator[None]:
+    """Show the library's log, and turn a failure that is not a bug into a line and a status."""
+    logger, handler = logging.getLogger("hicsr_plugin"), logging.StreamHandler()
+    with ExitStack() as undo:
+        undo.callback(logger.setLevel, logger.level)
+        undo.callback(logger.removeHandler, handler)
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+        if threading.current_thread() is threading.main_thread():
+            # A scheduler's SIGTERM must unwind as Ctrl-C does, to remove temporary files.
+            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            undo.callback(signal.signal, signal.SIGTERM, previous)
+        try:
+            yield
+        except (InputError, OSError) as error:
+            _fail(prog, str(error), 1)
+        except MemoryError:
+            _fail(prog, "out of memory; try fewer --threads or a smaller --maxDistance", 1)
+        except KeyboardInterrupt:
+            _fail(prog, "interrupted", 130)
+
+
+def _fail(prog: str, message: str, status: int) -> NoReturn:
+    print(f"{prog}: error: {' '.join(message.splitlines())}", file=sys.stderr)
+    raise SystemExit(status)
