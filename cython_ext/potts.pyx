@@ -14,6 +14,15 @@ cdef enum:
     MAX_COMPONENTS = 8
     NEIGHBOURS = 4
 
+cdef struct Row:
+    const float* weights
+    const float* calm
+    uint8_t* labels
+    int* calm_visits
+    float* totals
+    Py_ssize_t start
+    Py_ssize_t stop
+
 
 cdef inline uint64_t mix(uint64_t value) noexcept nogil:
     """Scramble 64 bits (the SplitMix64 finaliser)."""
@@ -107,63 +116,97 @@ def sweep(
     probabilities, whose mean estimates the marginals with less noise than the labels would.
     """
     cdef Py_ssize_t rows = weights.shape[0], width = weights.shape[1]
-    cdef Py_ssize_t components = weights.shape[2], index, i, colour
+    cdef Py_ssize_t components = weights.shape[2], index, i, d, k, colour
     check_shapes((rows, width), np.asarray(labels), components)
     cdef bint keep = totals is not None
     if keep and np.shape(totals) != np.shape(weights):
         raise ValueError("totals and weights differ in shape")
     cdef float[::1] pull = np.exp(gamma * np.arange(NEIGHBOURS + 1)).astype(np.float32)
+    # Most pixels have only noise around them. Their chance of noise is worked out once, and
+    # such visits are counted, then added to the totals at the end.
+    cdef float[:, ::1] calm = np.empty((rows, width), np.float32)
+    cdef int[:, ::1] calm_visits = np.zeros((rows, width), np.intc)
+    cdef Py_ssize_t[::1] ends = np.zeros(rows, np.intp)
+    cdef uint8_t[4] all_noise = [0, 0, 0, 0]
+    cdef float[MAX_COMPONENTS] mass
     cdef uint64_t stream
+    cdef Row row
+    row.totals = NULL
 
     with nogil:
+        for i in range(rows):
+            for d in range(width):
+                conditional(&weights[i, d, 0], all_noise, &pull[0], components, mass)
+                calm[i, d] = mass[0]
+                # Past its last pixel that can be signal, a row needs no visits.
+                for k in range(1, components):
+                    if weights[i, d, k] > 0 or labels[i + 1, d + 1] != 0:
+                        ends[i] = d + 1
+            calm_visits[i, ends[i]:] = n_sweeps
+
         for index in range(first_sweep, first_sweep + n_sweeps):
             stream = advance(key, index)
             for colour in range(2):
                 for i in range(rows):
-                    redraw_row(
-                        &weights[i, 0, 0],
-                        &labels[i + 1, 1],
-                        &totals[i, 0, 0] if keep else NULL,
-                        &pull[0],
-                        width,
-                        components,
-                        colour,
-                        advance(stream, first_row + i),
-                    )
+                    row.weights, row.calm = &weights[i, 0, 0], &calm[i, 0]
+                    row.labels, row.calm_visits = &labels[i + 1, 1], &calm_visits[i, 0]
+                    row.start, row.stop = colour, ends[i]
+                    if keep:
+                        row.totals = &totals[i, 0, 0]
+                    redraw_row(row, &pull[0], width, components, advance(stream, first_row + i))
+
+        for i in range(rows if keep else 0):
+            for d in range(width):
+                conditional(&weights[i, d, 0], all_noise, &pull[0], components, mass)
+                for k in range(components):
+                    totals[i, d, k] += calm_visits[i, d] * mass[k]
+
+
+cdef inline void conditional(
+    const float* weights,  # IN
+    const uint8_t* neighbours,  # IN
+    const float* pull,  # IN
+    Py_ssize_t components,
+    float* mass,  # OUT
+) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef float total = 0
+    for k in range(components):
+        mass[k] = weights[k] * pull[
+            (neighbours[0] == k) + (neighbours[1] == k)
+            + (neighbours[2] == k) + (neighbours[3] == k)
+        ]
+        total += mass[k]
+    for k in range(components):
+        mass[k] /= total
 
 
 cdef inline void redraw_row(
-    const float* weights,
-    uint8_t* labels,
-    float* totals,
-    const float* pull,
-    Py_ssize_t width,
-    Py_ssize_t components,
-    Py_ssize_t colour,
-    uint64_t stream,
+    Row row, const float* pull, Py_ssize_t width, Py_ssize_t components, uint64_t stream
 ) noexcept nogil:
     # Pixel (i, d) touches (i, d - 1), (i, d + 1), (i + 1, d - 1) and (i - 1, d + 1).
     cdef Py_ssize_t below = width + 1, d, k
-    cdef float mass[MAX_COMPONENTS]
-    cdef float total, draw
+    cdef uint8_t* labels = row.labels
+    cdef uint8_t[NEIGHBOURS] around
+    cdef float[MAX_COMPONENTS] mass
+    cdef float draw
     cdef uint8_t label
-    for d in range(colour, width, 2):
-        total = 0
-        for k in range(components):
-            mass[k] = weights[d * components + k] * pull[
-                (labels[d - 1] == k) + (labels[d + 1] == k)
-                + (labels[d + below] == k) + (labels[d - below] == k)
-            ]
-            total += mass[k]
-        draw = uniform(stream, d) * total
+    cdef bint is_calm
+    for d in range(row.start, row.stop, 2):
+        draw = uniform(stream, d)
+        is_calm = (labels[d - 1] | labels[d + 1] | labels[d + below] | labels[d - below]) == 0
+        row.calm_visits[d] += is_calm
         label = 0
-        while label < components - 1 and draw >= mass[label]:
-            draw -= mass[label]
-            label += 1
+        if not (is_calm and draw < row.calm[d]):
+            around[:] = [labels[d - 1], labels[d + 1], labels[d + below], labels[d - below]]
+            conditional(&row.weights[d * components], around, pull, components, mass)
+            while label < components - 1 and draw >= mass[label]:
+                draw -= mass[label]
+                label += 1
+            if row.totals != NULL and not is_calm:
+                for k in range(components):
+                    row.totals[d * components + k] += mass[k]
         labels[d] = label
-        if totals != NULL:
-            for k in range(components):
-                totals[d * components + k] += mass[k] / total
 
 
 def tally(

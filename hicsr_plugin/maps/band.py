@@ -1,8 +1,25 @@
 """Array operations on bands. ``band[i, d]`` is the cis pixel ``(i, i + d)``."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike
+
+
+class Entries(NamedTuple):
+    """The non-zero pixels of a band."""
+
+    rows: np.ndarray
+    distances: np.ndarray
+    values: np.ndarray
+
+
+def entries(band: np.ndarray) -> Entries:
+    """Return a band's non-zero pixels, in the order of a cooler's table."""
+    occupied = band != 0
+    rows, distances = np.nonzero(occupied)
+    return Entries(rows, distances, band[occupied])
 
 
 def window(values: np.ndarray, start: int, stop: int) -> np.ndarray:
@@ -44,23 +61,13 @@ def flip(band: np.ndarray) -> np.ndarray:
 
 def coarsen(band: np.ndarray, factor: int, width: int) -> np.ndarray:
     """Merge each run of ``factor`` bins, and keep ``width`` diagonals of the result."""
-    rows, distances = np.nonzero(band)
+    rows, distances, values = entries(band)
     new_rows = rows // factor
     new_distances = (rows + distances) // factor - new_rows
     keep = new_distances < width
     result = np.zeros((-(-len(band) // factor), width), band.dtype)
-    np.add.at(result, (new_rows[keep], new_distances[keep]), band[rows, distances][keep])
+    np.add.at(result, (new_rows[keep], new_distances[keep]), values[keep])
     return result
-
-
-def marginals(band: np.ndarray) -> np.ndarray:
-    """Sum each bin's row and column. The result runs ``width`` bins past the band's last row."""
-    n_rows, width = band.shape
-    sums = np.zeros(n_rows + width)
-    sums[:n_rows] = band.sum(axis=1, dtype=float)
-    for distance in range(width):
-        sums[distance : distance + n_rows] += band[:, distance]
-    return sums
 
 
 def to_square(band: np.ndarray) -> np.ndarray:

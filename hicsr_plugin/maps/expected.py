@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hicsr_plugin.maps.band import marginals, outer, window
+from hicsr_plugin.maps.band import Entries, entries, outer, window
 from hicsr_plugin.maps.decay import fit_decay
 
 # Self-ligation fills the first diagonals, and does not follow a bin's coverage.
@@ -28,15 +28,14 @@ class Tally:
         """Start a tally of a chromosome."""
         return cls(np.zeros(n_bins), np.zeros(n_bins, bool), np.zeros(width))
 
-    def add(self, counts: np.ndarray, start: int) -> None:
-        """Add the rows of the band that begin at bin ``start``."""
-        used = counts[:, : len(self.covered) - start]
-        near = marginals(used[:, :IGNORED_DIAGONALS])
-        total = marginals(used)[: len(self.covered) - start]
-        bins = slice(start, start + len(total))
-        self.bin_reads[bins] += total - window(near, 0, len(total))
-        self.covered[bins] |= total > 0
-        self.diagonal_reads[: used.shape[1]] += used.sum(axis=0, dtype=float)
+    def add(self, pixels: Entries) -> None:
+        """Add pixels, whose rows count from the chromosome's first bin."""
+        rows, distances, counts = pixels
+        informative = counts * (distances >= IGNORED_DIAGONALS)
+        for bins in (rows, rows + distances):
+            self.bin_reads += np.bincount(bins, informative, len(self.bin_reads))
+            self.covered[bins] = True
+        self.diagonal_reads += np.bincount(distances, counts, len(self.diagonal_reads))
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Expected:
 def fit_band(counts: np.ndarray) -> Expected:
     """Fit the expected model to the band of one whole chromosome."""
     tally = Tally.empty(*counts.shape)
-    tally.add(counts, 0)
+    tally.add(entries(counts))
     return fit_expected([tally])[0]
 
 
@@ -69,6 +68,8 @@ def fit_expected(tallies: Sequence[Tally]) -> list[Expected]:
     ``b[i] = (reads[i] + a) / (sum over j of b[j] * f(|j - i|) + a)``.
     """
     width = len(tallies[0].diagonal_reads)
+    if not any(tally.covered.any() for tally in tallies):
+        return [Expected(np.zeros(len(t.covered), "f4"), np.zeros(width, "f4")) for t in tallies]
     # Laid end to end with a band's width between them, chromosomes cannot reach each other.
     spans = [len(tally.covered) + width for tally in tallies]
     pairs = list(zip(tallies, spans, strict=True))
@@ -78,7 +79,7 @@ def fit_expected(tallies: Sequence[Tally]) -> list[Expected]:
 
     coverage = covered.astype(float)
     decay = fit_decay(diagonal_reads, _exposure(coverage, width))
-    for _ in range(ROUNDS if covered.any() else 0):
+    for _ in range(ROUNDS):
         for _ in range(STEPS_PER_ROUND):
             target = (reads + PRIOR_READS) / (_partner_reads(coverage, decay) + PRIOR_READS)
             # All bins move at once, so a full step would overshoot and oscillate.

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from hicsr_plugin.maps.band import entries
 from hicsr_plugin.maps.source import OBSERVED_COLUMN, row_indices
 
 Pixels = dict[str, np.ndarray]
@@ -10,8 +11,8 @@ Pixels = dict[str, np.ndarray]
 
 def band_pixels(band: np.ndarray, first: int) -> Pixels:
     """Return the non-zero pixels of a band whose first row is the genome's bin ``first``."""
-    rows, distances = np.nonzero(band)
-    return {"bin1_id": rows + first, "bin2_id": rows + first + distances, "count": band[band != 0]}
+    rows, distances, values = entries(band)
+    return {"bin1_id": rows + first, "bin2_id": rows + first + distances, "count": values}
 
 
 def overlay(observed: csr_array, first: int, rates: np.ndarray) -> Pixels:

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from hicsr_plugin.errors import InputError
+from hicsr_plugin.maps.band import Entries
 
 OBSERVED_COLUMN = "observed"
 METADATA_KEY = "hicsr_plugin"
@@ -96,21 +97,28 @@ class ContactMap:
             yield start, self._read_block(start, end)
             start = end
 
-    def band(self, chromosome: Chromosome, start: int, stop: int, width: int) -> np.ndarray:
-        """Read rows ``start`` to ``stop`` of a chromosome's band; rows past its ends are zero."""
-        band = np.zeros((stop - start, width), self.count_dtype)
-        origin, end = chromosome.offset + start, chromosome.offset + chromosome.n_bins
-        for first, block in self.rows(
-            max(origin, chromosome.offset), min(chromosome.offset + stop, end)
-        ):
+    def entries(self, chromosome: Chromosome, start: int, stop: int, width: int) -> Entries:
+        """Read the non-zero pixels of rows ``start`` to ``stop`` of a chromosome's band."""
+        offset, end = chromosome.offset, chromosome.offset + chromosome.n_bins
+        parts = [Entries(np.zeros(0, int), np.zeros(0, int), np.zeros(0, self.count_dtype))]
+        for first, block in self.rows(offset + max(start, 0), min(offset + stop, end)):
             rows = row_indices(block, first)
             distances = block.indices - rows
             keep = (distances < width) & (block.indices < end)
-            band[rows[keep] - origin, distances[keep]] = block.data[keep]
+            parts.append(Entries(rows[keep] - offset, distances[keep], block.data[keep]))
+        return Entries(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def band(self, chromosome: Chromosome, start: int, stop: int, width: int) -> np.ndarray:
+        """Read rows ``start`` to ``stop`` of a chromosome's band; rows past its ends are zero."""
+        band = np.zeros((stop - start, width), self.count_dtype)
+        rows, distances, counts = self.entries(chromosome, start, stop, width)
+        band[rows - start, distances] = counts
         return band
 
     def _read_block(self, start: int, stop: int) -> csr_array:
         offsets = self._row_offsets[start : stop + 1]
+        if offsets[0] == offsets[-1]:
+            return csr_array((stop - start, len(self.bins)), dtype=self.count_dtype)
         try:
             with h5py.File(self.path, "r") as file:
                 pixels = file[self.group]["pixels"]

@@ -85,10 +85,11 @@ def enhance_map(
         }
 
         def estimate(stretch: Stretch) -> np.ndarray:
-            if stretch.chromosome not in models:
+            expected = models.get(stretch.chromosome)
+            if expected is None or not expected.coverage[stretch.start : stretch.stop].any():
                 return np.zeros((stretch.n_bins, 1), np.float32)
             read = partial(source.band, stretch.chromosome, width=width)
-            rates = model.estimate(read, models[stretch.chromosome], stretch.start, stretch.stop)
+            rates = model.estimate(read, expected, stretch.start, stretch.stop)
             return compressible(rates[:, : distance + 1])
 
         _write(temporary, source, _pixels(source, estimate, width, runner), record, balance)

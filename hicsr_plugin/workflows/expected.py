@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
+from hicsr_plugin.maps.band import Entries
 from hicsr_plugin.maps.expected import Expected, Tally, fit_expected
 from hicsr_plugin.maps.source import Chromosome, ContactMap
 from hicsr_plugin.maps.stretch import Stretch, split
@@ -26,11 +25,11 @@ def fit_map(
         groups.append([other for other in source.chromosomes if other.n_bins < SHORT_BINS])
     tallies = {member: Tally.empty(member.n_bins, width) for group in groups for member in group}
 
-    def read(stretch: Stretch) -> np.ndarray:
-        return source.band(stretch.chromosome, stretch.start, stretch.stop, width)
+    def read(stretch: Stretch) -> Entries:
+        return source.entries(stretch.chromosome, stretch.start, stretch.stop, width)
 
-    for stretch, counts in runner.map("Reading", read, split(tallies, PIXELS_PER_STRETCH // width)):
-        tallies[stretch.chromosome].add(counts, stretch.start)
+    for stretch, pixels in runner.map("Reading", read, split(tallies, PIXELS_PER_STRETCH // width)):
+        tallies[stretch.chromosome].add(pixels)
 
     models: dict[Chromosome, Expected] = {}
     for group in groups:

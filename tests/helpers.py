@@ -1,0 +1,37 @@
+"""Small maps for tests, written by cooler itself."""
+
+import cooler
+import numpy as np
+import pandas as pd
+
+BIN_SIZE = 10_000
+
+
+def write_matrix(uri, matrix, sizes, dtype="i4", **options):
+    """Write the upper triangle of a dense genome-wide matrix; ``sizes`` are in bins."""
+    lengths = pd.Series({name: n * BIN_SIZE - 123 for name, n in sizes.items()})
+    rows, columns = np.nonzero(np.triu(matrix))
+    pixels = pd.DataFrame({"bin1_id": rows, "bin2_id": columns, "count": matrix[rows, columns]})
+    bins = cooler.binnify(lengths, BIN_SIZE)
+    cooler.create_cooler(str(uri), bins, pixels, dtypes={"count": dtype}, **options)
+    return uri
+
+
+def dense(uri, field="count"):
+    return cooler.Cooler(str(uri)).matrix(field=field, balance=False)[:]
+
+
+def loop_bins(bedpe):
+    """Return each loop's chromosome number (times a million) plus its two bins."""
+    table = pd.read_table(bedpe, dtype={"#chrom1": str})
+    offsets = np.array([int(name[3:]) * 1_000_000 for name in table["#chrom1"]], int)
+    return table[["start1", "start2"]].to_numpy(int) // BIN_SIZE + offsets[:, None]
+
+
+def matches(calls, planted):
+    """Return which calls lie within two bins of which planted loops."""
+    return np.abs(calls[:, None] - planted[None]).max(axis=2) <= 2
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())

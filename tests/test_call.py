@@ -1,0 +1,132 @@
+import json
+
+import cooler
+import numpy as np
+import pandas as pd
+import pytest
+
+from hicsr_plugin import call_loops, simulate_map
+from hicsr_plugin.call.background import survey
+from hicsr_plugin.call.dispersion import fit_dispersion
+from hicsr_plugin.call.fdr import q_values
+from hicsr_plugin.maps.band import crop, second_bins, to_square
+from hicsr_plugin.maps.simulate import Recipe, simulate
+from hicsr_plugin.workflows import call as workflow
+from tests.helpers import dense, loop_bins, matches, write_matrix
+
+
+def call_band(folder, band, **options):
+    path = write_matrix(folder / "in.cool", to_square(band), {"chr1": len(band)})
+    return call_loops(path, **options)
+
+
+def plain_rates(depth, n_bins=400):
+    return crop(np.tile(10 * depth / np.arange(1.0, 257), (n_bins, 1)), 0, n_bins)
+
+
+def test_planted_loops_are_found_once_each(simulation, tmp_path):
+    result = call_loops(simulation.counts, tmp_path / "a.bedpe")
+    hits = matches(loop_bins(result.bedpe), loop_bins(simulation.loops))
+    assert hits.any(axis=1).mean() >= 0.9
+    assert hits.any(axis=0).mean() >= 0.6
+    assert hits.sum(axis=0).max() == 1
+
+
+def test_one_loop_is_reported_with_its_place_and_figures(tmp_path):
+    rates = plain_rates(40)
+    focus = (abs(np.arange(400)[:, None] - 150) <= 1) & (abs(second_bins(400, 256) - 190) <= 1)
+    counts = np.random.default_rng(0).poisson(np.where(focus, 3 * rates, rates))
+    result = call_band(tmp_path, counts)
+    (loop,) = pd.read_table(result.bedpe).itertuples(index=False)
+    assert loop[:6] == ("chr1", 1_500_000, 1_510_000, "chr1", 1_900_000, 1_910_000)
+    assert loop.observed == counts[focus].sum()
+    assert loop.expected == pytest.approx(rates[focus].sum(), rel=0.15)
+    assert loop.enrichment == pytest.approx(loop.observed / loop.expected, rel=1e-3)
+    assert loop.pvalue < loop.qvalue < 1e-6
+    probability = dense(result.cool)
+    assert probability[149:152, 189:192].min() > 0.9
+    assert (np.triu(probability) > 0.5).sum() < 40
+
+
+@pytest.mark.parametrize("depth", [1, 8, 100])
+@pytest.mark.parametrize("pixel_noise", [0, 0.25])
+def test_domains_compartments_and_gaps_are_not_loops(tmp_path, depth, pixel_noise):
+    recipe = Recipe(5000, depth=depth, loops=0, stripes=0, gaps=0.04, pixel_noise=pixel_noise)
+    simulation = simulate_map(tmp_path / "null.cool", recipe, n_chromosomes=2, seed=11)
+    assert len(call_loops(simulation.counts).loops) <= 1
+
+
+def test_duplicated_reads_are_not_loops(tmp_path):
+    rng = np.random.default_rng(2)
+    counts = rng.poisson(simulate(Recipe(2500, depth=1.5, loops=0), rng).rates)
+    counts += (counts > 0) * rng.negative_binomial(np.maximum(counts, 1), 0.6)
+    assert len(call_band(tmp_path, counts).loops) == 0
+
+
+def test_lone_bright_pixels_are_not_loops(tmp_path):
+    counts = np.random.default_rng(0).poisson(plain_rates(20))
+    counts[[50, 150, 250], [20, 60, 120]] = [300, 10_000, 40]
+    assert len(call_band(tmp_path, counts).loops) == 0
+
+
+def test_the_background_follows_a_corner_but_not_a_focus():
+    expected = plain_rates(1000, 200)
+    rows, columns = np.arange(200)[:, None], second_bins(200, 256)
+    corner = survey(expected * np.where((rows >= 60) & (columns <= 120), 3, 1), expected)
+    assert corner.surround[61, 58] < 1.8 * expected[61, 58]
+    assert corner.background[61, 58] == pytest.approx(3 * expected[61, 58], rel=0.02)
+    focus = survey(expected * np.where((rows == 61) & (columns == 119), 9, 1), expected)
+    assert focus.background[61, 58] == pytest.approx(expected[61, 58], rel=0.01)
+
+
+@pytest.mark.parametrize("ratio", [1, 2])
+def test_dispersion_is_measured(ratio):
+    rates = plain_rates(10, 1000)
+    land = survey(ratio * np.random.default_rng(0).poisson(rates / ratio), rates)
+    dispersion = fit_dispersion([(land, land.expected > 0)])
+    assert dispersion.at(np.array([0.7, 2, 8])) == pytest.approx(ratio, rel=0.06)
+
+
+def test_q_values_count_every_pixel_tested():
+    tested = np.zeros(100)
+    tested[20] = 1000
+    q = q_values(np.array([3e-5, 1e-6, 2.4e-5, 0.5]), np.full(4, 20), tested)
+    assert q == pytest.approx([0.01, 0.001, 0.01, 1])
+
+
+def test_threads_and_stretches_do_not_change_the_result(genome, calls, tmp_path, monkeypatch):
+    monkeypatch.setattr(workflow, "PIXELS_PER_STRETCH", 20_000)
+    other = call_loops(genome, tmp_path / "a.bedpe", threads=1)
+    assert len(calls.loops) > 5
+    assert other.bedpe.read_text() == calls.bedpe.read_text()
+    assert np.array_equal(dense(other.cool), dense(calls.cool))
+
+
+def test_the_seed_changes_the_draws(genome, calls, tmp_path):
+    other = call_loops(genome, tmp_path / "a.bedpe", seed=1)
+    assert not np.array_equal(dense(other.cool), dense(calls.cool))
+
+
+def test_an_enhanced_map_gives_the_calls_of_its_observed_counts(enhanced, calls, tmp_path):
+    assert call_loops(enhanced, tmp_path / "a.bedpe").bedpe.read_text() == calls.bedpe.read_text()
+
+
+def test_options_narrow_the_list(genome, calls, tmp_path):
+    narrow = call_loops(genome, tmp_path / "a.bedpe", chromosomes=["chr1"], max_distance=300_000)
+    assert set(narrow.loops.chrom1) == {"chr1"} < set(calls.loops.chrom1)
+    assert (narrow.loops.start2 - narrow.loops.start1).max() <= 300_000
+    strict = call_loops(genome, tmp_path / "b.bedpe", fdr=1e-4).loops
+    assert strict.equals(calls.loops[calls.loops.qvalue <= 1e-4].reset_index(drop=True))
+    assert 0 < len(strict) < len(calls.loops)
+
+
+def test_the_three_files_describe_one_run(genome, calls):
+    assert [p.name for p in (calls.bedpe, calls.cool, calls.json)] == [
+        f"genome.calls.{kind}" for kind in ("bedpe", "cool", "json")
+    ]
+    fit = json.loads(calls.json.read_text())
+    assert (fit["loops"], fit["fdr"], fit["seed"]) == (len(calls.loops), 0.1, 0)
+    assert fit["components"][0]["rate"]["mean"] == pytest.approx(0.95, abs=0.1)
+    written = cooler.Cooler(str(calls.cool))
+    assert written.bins()[:].equals(cooler.Cooler(str(genome)).bins()[:])
+    assert written.pixels()[:]["count"].between(0.1, 1).all()

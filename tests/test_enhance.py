@@ -1,0 +1,135 @@
+import shutil
+
+import cooler
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.linalg import block_diag
+
+from hicsr_plugin import enhance_map
+from hicsr_plugin.enhance.model import Model
+from hicsr_plugin.maps.band import window
+from hicsr_plugin.maps.expected import fit_band
+from hicsr_plugin.maps.simulate import Recipe, simulate
+from hicsr_plugin.workflows import enhance as workflow
+from tests.conftest import GENOME
+from tests.helpers import dense, write_matrix
+
+CIS = block_diag(*(np.ones((n, n), bool) for n in GENOME.values()))
+DISTANCE = np.abs(np.subtract.outer(*[np.arange(len(CIS))] * 2))
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Model()
+
+
+def estimate(model, counts, start=0, stop=None):
+    return model.estimate(
+        lambda first, last: window(counts, first, last),
+        fit_band(counts),
+        start,
+        stop or len(counts),
+    )
+
+
+def draw(seed=0, **recipe):
+    rng = np.random.default_rng(seed)
+    truth = simulate(Recipe(**{"n_bins": 1500, "width": 208, **recipe}), rng)
+    return rng.poisson(truth.rates), truth
+
+
+def test_the_output_has_the_inputs_bins_reads_and_metadata(genome, enhanced):
+    before, after = cooler.Cooler(str(genome)), cooler.Cooler(str(enhanced))
+    assert enhanced.name == "genome.enhanced.cool"
+    assert after.bins()[["chrom", "start", "end"]][:].equals(before.bins()[:])
+    assert after.info["genome-assembly"] == "toy1"
+    assert after.info["metadata"]["lab"] == "kept"
+    assert after.info["metadata"]["hicsr_plugin"]["max_distance"] == 2_000_000
+    assert np.array_equal(dense(enhanced, "observed"), dense(genome))
+    pixels = after.pixels()[:]
+    assert (np.diff(pixels.bin1_id * len(CIS) + pixels.bin2_id) > 0).all()
+
+
+@pytest.mark.parametrize("reach", [200, 30, 260])
+def test_the_band_is_estimated_and_all_else_passes_through(genome, tmp_path, reach):
+    path = enhance_map(genome, tmp_path / "a.cool", max_distance=reach * 10_000, balance=False).path
+    before, after = dense(genome), dense(path)
+    band = CIS & (reach >= DISTANCE)
+    covered = (before * band).any(axis=1)
+    assert np.array_equal(after[~band], before[~band])
+    assert np.array_equal(after[band] > 0, np.outer(covered, covered)[band])
+    assert after[reach == DISTANCE].std() < 0.8 * before[reach == DISTANCE].std()
+    assert after[band].sum() == pytest.approx(before[band].sum(), rel=0.01)
+    assert "weight" not in cooler.Cooler(str(path)).bins().columns
+
+
+def test_weights_equalise_the_bins_and_have_mean_one(enhanced):
+    clr = cooler.Cooler(str(enhanced))
+    weights = clr.bins()["weight"][:].to_numpy()
+    sums = np.nansum(clr.matrix()[:] * (DISTANCE >= 2), axis=1)[np.isfinite(weights)]
+    assert np.nanmean(weights) == pytest.approx(1)
+    assert len(sums) > 780
+    assert sums == pytest.approx(sums.mean(), rel=0.01)
+
+
+def test_other_chromosomes_are_copied_and_change_nothing(genome, enhanced, tmp_path):
+    partial = dense(enhance_map(genome, tmp_path / "a.cool", chromosomes=["chr2"]).path)
+    assert np.array_equal(partial[:538], dense(genome)[:538])
+    assert np.array_equal(partial[538:839], dense(enhanced)[538:839])
+
+
+def test_threads_and_stretches_do_not_change_the_file(genome, enhanced, tmp_path, monkeypatch):
+    monkeypatch.setattr(workflow, "PIXELS_PER_STRETCH", 0)
+    monkeypatch.setattr(workflow, "SHORTEST_STRETCH", 177)
+    other = enhance_map(genome, tmp_path / "a.cool", threads=1).path
+    np.testing.assert_allclose(dense(other), dense(enhanced), rtol=3e-4)
+
+
+def test_enhancing_twice_is_enhancing_once(enhanced, tmp_path):
+    assert np.array_equal(dense(enhance_map(enhanced, tmp_path / "a.cool").path), dense(enhanced))
+
+
+def test_one_resolution_of_an_mcool_names_its_output(genome, enhanced, tmp_path):
+    cooler.zoomify_cooler(str(genome), str(tmp_path / "a.mcool"), [10_000, 20_000], 10**6)
+    path = enhance_map(f"{tmp_path}/a.mcool::/resolutions/10000").path
+    assert path == tmp_path / "a.10000.enhanced.cool"
+    assert np.array_equal(dense(path), dense(enhanced))
+
+
+def test_weights_in_the_input_are_ignored(genome, enhanced, tmp_path):
+    copy = shutil.copy(genome, tmp_path)
+    cooler.balance_cooler(cooler.Cooler(copy), store=True)
+    assert np.array_equal(dense(enhance_map(copy).path), dense(enhanced))
+
+
+def test_an_empty_map_stays_empty(tmp_path):
+    path = write_matrix(tmp_path / "a.cool", np.zeros((9, 9), int), {"a": 9})
+    result = cooler.Cooler(str(enhance_map(path).path))
+    assert len(result.pixels()[:]) == 0
+    assert result.bins()["weight"][:].isna().all()
+
+
+def test_counts_beyond_32_bits_survive(tmp_path):
+    counts = np.triu(5_000_000_000 // (1 + DISTANCE[:40, :40]))
+    path = enhance_map(write_matrix(tmp_path / "a.cool", counts, {"a": 40}, "i8")).path
+    assert np.array_equal(np.triu(dense(path, "observed")), counts)
+    np.testing.assert_allclose(np.triu(dense(path)), counts, rtol=1e-3)
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 1990), st.integers(1, 300))
+def test_any_tile_has_no_seams(model, start, length):
+    counts, _ = draw(n_bins=2001)
+    stop = min(start + length, len(counts))
+    whole = estimate(model, counts)[start:stop]
+    np.testing.assert_allclose(estimate(model, counts, start, stop), whole, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("depth", "least_gain"), [(0.5, 40), (8, 10), (5000, 0.99)])
+def test_the_estimate_is_closer_to_the_truth_than_the_reads(model, depth, least_gain):
+    counts, truth = draw(depth=depth, pixel_noise=0.08, roughness=0.05)
+    rates = estimate(model, counts)
+    errors = [((guess - truth.rates)[:, 5:200] ** 2).sum() for guess in (counts, rates)]
+    assert errors[0] / errors[1] > least_gain

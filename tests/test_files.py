@@ -1,0 +1,137 @@
+"""Reading, writing and balancing coolers."""
+
+import shutil
+import tempfile
+
+import cooler
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.linalg import block_diag
+
+from hicsr_plugin import InputError
+from hicsr_plugin.atomic import atomic_outputs
+from hicsr_plugin.maps import source as source_module
+from hicsr_plugin.maps.balance import Balancer
+from hicsr_plugin.maps.band import to_square
+from hicsr_plugin.maps.pixels import band_pixels
+from hicsr_plugin.maps.source import ContactMap
+from hicsr_plugin.maps.write import compressible, write_cooler
+from tests.helpers import dense, names, write_matrix
+
+MATRIX = np.array([[4, 1, 0], [1, 5, 2], [0, 2, 6]])
+BAND = [[4, 1], [5, 2], [6, 0]]
+
+
+def first_band(uri, width=2):
+    source = ContactMap(uri)
+    return source.band(source.chromosomes[0], 0, source.chromosomes[0].n_bins, width).tolist()
+
+
+@given(st.lists(st.integers(2, 12), min_size=1, max_size=4), st.integers(1, 15), st.integers(0, 99))
+def test_file_to_band_to_file_keeps_the_cis_band(tmp_path_factory, sizes, width, seed):
+    folder = tmp_path_factory.mktemp("trip")
+    counts = np.random.default_rng(seed).poisson(0.7, (sum(sizes),) * 2)
+    source = ContactMap(
+        write_matrix(folder / "in.cool", counts, dict(zip("abcd", sizes, strict=False)))
+    )
+    runs = (band_pixels(source.band(c, 0, c.n_bins, width), c.offset) for c in source.chromosomes)
+    write_cooler(folder / "out.cool", source.bins, runs, {"count": "i4"})
+    kept = np.triu(np.tril(counts, width - 1)) * block_diag(*(np.ones((n, n)) for n in sizes))
+    assert np.array_equal(np.triu(dense(folder / "out.cool")), kept)
+    assert cooler.Cooler(str(folder / "out.cool")).info["sum"] == kept.sum()
+
+
+def test_blocks_of_any_size_give_the_same_band(genome, monkeypatch):
+    whole = first_band(genome, 50)
+    monkeypatch.setattr(source_module, "PIXELS_PER_READ", 70)
+    assert first_band(genome, 50) == whole
+
+
+def test_rows_past_the_ends_are_zero_and_never_another_chromosome(tmp_path):
+    source = ContactMap(
+        write_matrix(tmp_path / "a.cool", np.ones((6, 6), int), dict.fromkeys("abc", 2))
+    )
+    assert source.band(source.chromosomes[1], -1, 3, 2).tolist() == [[0, 0], [1, 1], [1, 0], [0, 0]]
+
+
+def test_whole_numbers_stored_as_floats_are_reads(tmp_path):
+    assert first_band(write_matrix(tmp_path / "a.cool", MATRIX, {"a": 3}, "f8")) == BAND
+
+
+def test_repeated_pixels_are_summed_and_explicit_zeros_dropped(tmp_path):
+    pixels = {"bin1_id": [0, 0, 0, 1], "bin2_id": [1, 0, 1, 1], "count": [2, 7, 3, 0]}
+    bins = cooler.binnify(pd.Series({"a": 30}), 10)
+    uri = str(tmp_path / "a.cool")
+    cooler.create_cooler(uri, bins, [pd.DataFrame(pixels)], ordered=True, dupcheck=False)
+    source = ContactMap(uri)
+    found = source.entries(source.chromosomes[0], 0, 3, 2)
+    assert [part.tolist() for part in found] == [[0, 0], [0, 1], [7, 5]]
+
+
+@pytest.mark.parametrize("value", [0.5, -1, np.nan, np.inf])
+def test_values_that_are_not_reads_are_refused(tmp_path, value):
+    path = write_matrix(tmp_path / "a.cool", np.where(MATRIX == 5, value, MATRIX), {"a": 3}, "f8")
+    with pytest.raises(InputError, match="not read counts"):
+        first_band(path)
+
+
+def test_pixels_below_the_diagonal_are_refused(tmp_path):
+    path = write_matrix(tmp_path / "a.cool", MATRIX, {"a": 3})
+    with h5py.File(path, "r+") as file:
+        file["pixels/bin2_id"][2] = 0
+    with pytest.raises(InputError, match="below the diagonal"):
+        first_band(path)
+
+
+def test_a_map_inside_a_file_is_found_or_asked_for(tmp_path):
+    path = tmp_path / "a.mcool"
+    write_matrix(f"{path}::/resolutions/10000", MATRIX, {"a": 3})
+    assert first_band(path) == BAND
+    write_matrix(f"{path}::/resolutions/20000", 2 * MATRIX, {"a": 3}, mode="a")
+    assert first_band(f"{path}::resolutions/10000") == BAND
+    with pytest.raises(InputError, match=r"several maps.*::/resolutions/10000"):
+        ContactMap(path)
+    with pytest.raises(InputError, match="no map at /resolutions/5000"):
+        ContactMap(f"{path}::/resolutions/5000")
+
+
+def test_rounding_for_compression_is_tiny():
+    values = np.r_[0, np.random.default_rng(0).lognormal(0, 8, 10_000)].astype("f4")
+    assert compressible(values) == pytest.approx(values, rel=1.3e-4, abs=0)
+
+
+def test_weights_are_coolers_own_at_mean_one(genome, tmp_path):
+    source = ContactMap(genome)
+    table = cooler.Cooler(str(genome)).pixels()[:]
+    with tempfile.TemporaryFile() as scratch:
+        balancer = Balancer(source.chromosomes, scratch)
+        for start in range(0, len(table), 20_001):
+            balancer.add({name: table[name].to_numpy()[start:][:20_001] for name in table})
+        weights, attributes = balancer.weights()
+    masked = np.flatnonzero(np.isnan(weights))
+    copy = cooler.Cooler(str(shutil.copy(genome, tmp_path)))
+    theirs, _ = cooler.balance_cooler(copy, mad_max=0, blacklist=masked, tol=1e-9, max_iters=3000)
+    assert attributes["converged"]
+    assert {100, 531} <= set(masked) and len(masked) < 60
+    assert weights == pytest.approx(theirs / np.nanmean(theirs), rel=0.01, nan_ok=True)
+
+
+def test_a_failure_keeps_the_earlier_output_and_leaves_nothing_else(tmp_path):
+    (tmp_path / "a").write_text("earlier")
+    with (
+        pytest.raises(KeyboardInterrupt),
+        atomic_outputs([tmp_path / "a", tmp_path / "b"]) as paths,
+    ):
+        paths[0].write_text("half")
+        raise KeyboardInterrupt
+    assert names(tmp_path) == ["a"]
+    assert (tmp_path / "a").read_text() == "earlier"
+
+
+def test_to_square_agrees_with_cooler(genome):
+    band = np.array(first_band(genome, 531))
+    assert np.array_equal(to_square(band), dense(genome)[:531, :531])
