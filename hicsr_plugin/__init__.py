@@ -12,14 +12,22 @@ if TYPE_CHECKING:
     from hicsr_plugin.workflows.call import call_loops
     from hicsr_plugin.workflows.enhance import enhance_map
     from hicsr_plugin.workflows.simulate import simulate_map
+    from hicsr_plugin.workflows.train import train_model
+    from hicsr_plugin.workflows.evaluate import evaluate_maps
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "call_loops", "enhance_map", "simulate_map"]
-
-_WORKFLOWS = {"call_loops": "call", "enhance_map": "enhance", "simulate_map": "simulate"}
+__all__ = [
+    "InputError",
+    "call_loops",
+    "enhance_map",
+    "evaluate_maps",
+    "simulate_map",
+    "train_model",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _WORKFLOWS:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.workflows.{_WORKFLOWS[name]}"), name)
+    module = name.partition("_")[0]
+    return getattr(import_module(f"{__name__}.workflows.{module}"), name)

@@ -15,11 +15,11 @@ def atomic_outputs(targets: Sequence[Path], inputs: Sequence[Path] = ()) -> Iter
 
     A target that cannot be written, or that is one of ``inputs``, is refused before the block.
     """
+    check_outputs(targets, inputs)
     final = [Path(os.path.realpath(target)) for target in targets]
     temporary: list[Path] = []
     try:
         for target, resolved in zip(targets, final, strict=True):
-            _check_target(target, inputs)
             path = resolved.with_name(f".{resolved.name[:40]}.{secrets.token_hex(4)}.tmp")
             try:
                 path.touch(exist_ok=False)
@@ -34,9 +34,17 @@ def atomic_outputs(targets: Sequence[Path], inputs: Sequence[Path] = ()) -> Iter
             path.unlink(missing_ok=True)
 
 
+def check_outputs(targets: Sequence[Path], inputs: Sequence[Path]) -> None:
+    """Refuse targets that cannot be written or are inputs, before any work is spent on them."""
+    for target in targets:
+        _check_target(target, inputs)
+
+
 def _check_target(target: Path, inputs: Sequence[Path]) -> None:
     if not target.parent.is_dir():
         raise InputError(f"cannot write {target}: there is no folder {target.parent}")
+    if not os.access(target.parent, os.W_OK):
+        raise InputError(f"cannot write {target}: its folder is read-only; name another output")
     if not target.exists():
         return
     if not target.is_file():

@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from hicsr_plugin.call import shapes
 from hicsr_plugin.call.background import REACH, Landscape
 from hicsr_plugin.call.dispersion import Dispersion, fit_dispersion
 from hicsr_plugin.call.foci import SEPARATION, find_foci
@@ -26,6 +27,7 @@ EXTRA_DIAGONALS = 2 * REACH + LATTICE_MARGIN
 HALO = 2 * REACH + SEPARATION
 FIT_BURN_IN, FIT_DRAWS = 50, 100
 LABEL_BURN_IN, LABEL_SWEEPS = 30, 50
+LEAST_PROBABILITY = 0.15
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,11 @@ class Fit:
 
 @dataclass(frozen=True)
 class Scan:
-    """The results for a stretch's own rows: foci, pixels' probabilities, and pixels tested."""
+    """The results for a stretch's own rows: foci, pixels' probabilities, and bins searched."""
 
     foci: np.ndarray
     probability: np.ndarray
-    tested: np.ndarray
+    n_bins: int
 
 
 def random_key(seed: int, name: str) -> int:
@@ -57,9 +59,14 @@ def random_key(seed: int, name: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"{seed}:{name}".encode(), digest_size=8).digest())
 
 
+def sample_dispersion(sample: Sequence[Landscape]) -> Dispersion:
+    """Measure the dispersion of the pixels that are searched for loops."""
+    return fit_dispersion((land, _tested(land)) for land in sample)
+
+
 def fit_sample(sample: Sequence[Landscape], seed: int) -> Fit:
     """Fit the dispersion and the mixture to stretches that each have a `HALO` at both ends."""
-    dispersion = fit_dispersion((land, _tested(land)) for land in sample)
+    dispersion = sample_dispersion(sample)
     lattices = [_lattice(land, dispersion) for land in sample]
     # One row of each halo is kept and emptied, to part the stretches.
     for lattice in lattices:
@@ -72,18 +79,27 @@ def fit_sample(sample: Sequence[Landscape], seed: int) -> Fit:
     return Fit(dispersion, tuple(islice(chain, FIT_BURN_IN, FIT_BURN_IN + FIT_DRAWS)))
 
 
-def scan(land: Landscape, fit: Fit, key: int, start: int) -> Scan:
-    """Sample and test a stretch whose own rows begin at bin ``start``, after a `HALO`."""
+def propose(land: Landscape, fit: Fit, key: int, start: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a stretch's probabilities of signal, and the foci in its own rows.
+
+    Those rows begin at bin ``start`` of the chromosome, after a `HALO`.
+    """
     lattice = _lattice(land, fit.dispersion)
     probability = np.zeros(land.counts.shape, np.float32)
     probability[:, : lattice.counts.shape[1]] = label_probabilities(
         lattice, fit.parameters, LABEL_BURN_IN, LABEL_SWEEPS, key, start - HALO
     )[..., SIGNAL]
-    foci = find_foci(land, probability, _between(land, 0), fit.dispersion)
-    foci = foci[(foci["bin"] >= HALO) & (foci["bin"] < len(probability) - HALO)]
+    foci = find_foci(land, _between(land, 0) & (probability >= LEAST_PROBABILITY), fit.dispersion)
+    return probability, foci[(foci["bin"] >= HALO) & (foci["bin"] < len(probability) - HALO)]
+
+
+def scan(land: Landscape, fit: Fit, key: int, start: int) -> Scan:
+    """Propose a stretch's foci, and weigh each one's shape."""
+    probability, foci = propose(land, fit, key, start)
+    foci["log_odds"] = shapes.log_odds(shapes.describe(land, foci, fit.dispersion))
     foci["bin"] += start - HALO
     tested = _tested(land)
-    return Scan(foci, (probability * tested)[HALO:-HALO], tested.sum(axis=0))
+    return Scan(foci, (probability * tested)[HALO:-HALO], int(tested.any(axis=1).sum()))
 
 
 def _between(land: Landscape, margin: int) -> np.ndarray:

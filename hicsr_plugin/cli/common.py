@@ -55,14 +55,14 @@ class Parser(argparse.ArgumentParser):
             help="Seed of the random numbers. (Default: %(default)s)",
         )
 
-    def add_threads(self) -> None:
+    def add_threads(self, default: str = "the usable cores, up to 8") -> None:
         """Add ``--threads``."""
         self.optional.add_argument(
             "--threads",
             "-t",
             type=int,
             metavar="N",
-            help="Number of threads. (Default: the usable cores, up to 8)",
+            help=f"Number of threads. (Default: {default})",
         )
 
     def finish(self) -> "Parser":

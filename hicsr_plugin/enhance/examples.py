@@ -1,49 +1,33 @@
 """Training examples: shallow windows of real and simulated maps, each with a target."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from hicsr_plugin.maps.band import coarsen, crop, flip, outer, window
+from hicsr_plugin.enhance.corpus import FEWEST_BINS, WINDOW_WIDTH, Corpus, Piece
+from hicsr_plugin.errors import InputError
+from hicsr_plugin.maps.band import crop, flip, outer, window
 from hicsr_plugin.maps.expected import fit_band
-from hicsr_plugin.maps.simulate import REFERENCE_DISTANCE, Recipe, simulate
+from hicsr_plugin.maps.simulate import REFERENCE_DISTANCE, Recipe, log_uniform, simulate
 
 WINDOW_BINS = 384
-WINDOW_WIDTH = 208
-COARSENING = (1, 2, 3, 4)
-SOURCE_WIDTH = WINDOW_WIDTH * max(COARSENING)
-FEWEST_BINS = 30
 # Inputs span these mean counts at the reference distance, from single cells to the deepest maps.
 SHALLOWEST, DEEPEST = 0.03, 1000.0
-KEPT_SHARES = (0.003, 0.7)
+MOST_KEPT = 0.7
+# The reads shown to the discriminator are this many for each read of the input.
+UNSEEN_DEPTH = 0.4
+TRIES_PER_EXAMPLE = 200
 
 Batch = tuple[np.ndarray, ...]
 
 
-@dataclass(frozen=True)
-class Corpus:
-    """Real bands at several bin sizes, and the chance of drawing each."""
+class _Draw(NamedTuple):
+    """An input, and independent evidence of its rate: ``spare * scale`` has that rate as mean."""
 
-    bands: list[np.ndarray]
-    chances: np.ndarray
-
-    @classmethod
-    def from_maps(cls, maps: Sequence[Sequence[np.ndarray]]) -> "Corpus":
-        """Pool maps, each given as its chromosomes' bands of `SOURCE_WIDTH` diagonals.
-
-        A map is drawn by the square root of its size, so that large maps do not drown the rest.
-        """
-        bands, chances = [], []
-        for chromosomes in maps:
-            trimmed = [_trim(band) for band in chromosomes if band.any()]
-            for factor in COARSENING:
-                level = [coarsen(band, factor, WINDOW_WIDTH) for band in trimmed]
-                level = [band for band in level if len(band) >= FEWEST_BINS]
-                n_bins = sum(map(len, level))
-                bands += level
-                chances += [len(band) / n_bins**0.5 / factor for band in level]
-        return cls(bands, np.array(chances) / sum(chances))
+    counts: np.ndarray
+    spare: np.ndarray
+    scale: np.ndarray | float
 
 
 @dataclass(frozen=True)
@@ -54,81 +38,99 @@ class Examples:
     batch_size: int
     simulated_share: float
     seed: int
+    least_kept: float = 0.003
+    with_unseen: bool = False
 
     def draw(self, index: int) -> Batch:
-        """Return the network's three inputs, the target rates, and each diagonal's weight."""
+        """Return the generator's three inputs, each diagonal's weight, and the target rates.
+
+        ``with_unseen`` adds reads that are independent of the input, at `UNSEEN_DEPTH`.
+        """
         rng = np.random.default_rng([self.seed, index])
-        examples: list[tuple[np.ndarray, ...]] = []
-        while len(examples) < self.batch_size:
+        examples = []
+        for _ in range(TRIES_PER_EXAMPLE * self.batch_size):
             is_simulated = rng.random() < self.simulated_share
-            counts, target = _simulated(rng) if is_simulated else _split(self.corpus, rng)
-            if counts[:, REFERENCE_DISTANCE:].any():
-                examples.append(_example(counts, target, rng))
-        return tuple(np.stack(part, dtype=np.float32) for part in zip(*examples, strict=True))
+            counts, spare, scale = _simulated(rng) if is_simulated else self._real(rng)
+            if not counts[:, REFERENCE_DISTANCE:].any():
+                continue
+            targets = [spare * scale]
+            if self.with_unseen:
+                share = np.minimum(UNSEEN_DEPTH * scale, 1)
+                unseen = rng.poisson(share * spare) if is_simulated else rng.binomial(spare, share)
+                targets.append(unseen)
+            examples.append(_example(counts, targets, rng))
+            if len(examples) == self.batch_size:
+                return tuple(np.stack(part, dtype="f4") for part in zip(*examples, strict=True))
+        raise InputError("the maps have too few reads away from the diagonal to train on")
+
+    def _real(self, rng: np.random.Generator) -> _Draw:
+        piece = self.corpus.pieces[rng.choice(len(self.corpus.pieces), p=self.corpus.chances)]
+        last = max(len(piece.deep) - WINDOW_BINS, 0)
+        start = rng.integers(-FEWEST_BINS // 4, last + FEWEST_BINS // 4)
+        piece = piece.apply(crop, max(start, 0), start + WINDOW_BINS)
+        if rng.random() < 0.5:
+            piece = piece.apply(flip)
+        return (
+            _split(piece.deep, self.least_kept, rng) if piece.low is None else _paired(piece, rng)
+        )
 
 
-def _trim(band: np.ndarray) -> np.ndarray:
-    occupied = np.flatnonzero(band.any(axis=1))
-    return crop(band, occupied[0], occupied[-1] + 1)
-
-
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
-
-
-def _split(corpus: Corpus, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Keep each read of a real window with probability ``p``; the rest estimate its rate.
+def _split(deep: np.ndarray, least_kept: float, rng: np.random.Generator) -> _Draw:
+    """Keep each read with probability ``p``; the rest estimate the rate of those kept.
 
     The reads left over are independent of those kept, with mean ``rate * (1 - p) / p``.
     """
-    band = corpus.bands[rng.choice(len(corpus.bands), p=corpus.chances)]
-    start = rng.integers(-FEWEST_BINS // 4, max(len(band) - WINDOW_BINS, 0) + FEWEST_BINS // 4)
-    deep = crop(band, max(start, 0), start + WINDOW_BINS)
-    if rng.random() < 0.5:
-        deep = flip(deep)
     depth = max(deep[:, REFERENCE_DISTANCE].mean(), SHALLOWEST)
-    lowest = np.clip(SHALLOWEST / depth, KEPT_SHARES[0], KEPT_SHARES[1] / 2)
+    lowest = np.clip(SHALLOWEST / depth, least_kept, MOST_KEPT / 2)
     # Thinning bin by bin gives the same structure a coverage that the network has not seen.
     coverage = np.exp(-rng.uniform(0, 0.4) * rng.gamma(2, 0.7, len(deep)))
-    kept = _log_uniform(rng, lowest, KEPT_SHARES[1]) * outer(coverage, *deep.shape)
+    kept = log_uniform(rng, lowest, MOST_KEPT) * outer(coverage, *deep.shape)
     counts = rng.binomial(deep, kept)
-    return counts, (deep - counts) * kept / (1 - kept)
+    return _Draw(counts, deep - counts, kept / (1 - kept))
 
 
-def _simulated(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _paired(piece: Piece, rng: np.random.Generator) -> _Draw:
+    """Take a real shallow window, sometimes thinned, and bend the deep one to its decay."""
+    assert piece.low is not None
+    counts = rng.binomial(piece.low, min(log_uniform(rng, 0.25, 2), 1))
+    ours, theirs = (fit_band(band).band(len(band)).sum(axis=0) for band in (counts, piece.deep))
+    return _Draw(counts, piece.deep, np.divide(ours, theirs, np.zeros_like(ours), where=theirs > 0))
+
+
+def _simulated(rng: np.random.Generator) -> _Draw:
     """Simulate a window in a random style. Some are featureless, so that flat stays flat."""
     featured = rng.random() > 0.06
 
     def strength(chance: float, low: float, high: float) -> float:
-        return _log_uniform(rng, low, high) if featured and rng.random() < chance else 0.0
+        return log_uniform(rng, low, high) if featured and rng.random() < chance else 0.0
 
     depth_range = (0.3, 60.0) if rng.random() < 0.5 else (SHALLOWEST, DEEPEST)
     recipe = Recipe(
         n_bins=WINDOW_BINS,
         width=WINDOW_WIDTH,
-        depth=_log_uniform(rng, *depth_range),
+        depth=log_uniform(rng, *depth_range),
         slope=rng.uniform(0.5, 1.35),
         bend=rng.uniform(-0.4, 1.0),
-        site_spacing=_log_uniform(rng, 5, 35),
+        site_spacing=log_uniform(rng, 5, 35),
         domains=strength(0.95, 0.4, 1.6),
-        blur=_log_uniform(rng, 0.3, 2.0),
+        blur=log_uniform(rng, 0.3, 2.0),
         loops=strength(0.75, 0.6, 4.0),
         loop_share=rng.uniform(0.2, 1.3),
-        loop_radius=_log_uniform(rng, 0.6, 2.0),
+        loop_radius=log_uniform(rng, 0.6, 2.0),
         stripes=strength(0.8, 0.1, 0.9),
         compartments=strength(0.9, 0.1, 0.7),
         roughness=strength(0.8, 0.03, 0.2),
         pixel_noise=strength(0.6, 0.03, 0.35),
-        coverage_spread=_log_uniform(rng, 0.1, 0.7) * (rng.random() > 0.03),
+        coverage_spread=log_uniform(rng, 0.1, 0.7) * (rng.random() > 0.03),
         fragment_noise=strength(0.9, 0.03, 0.3),
         gaps=strength(0.6, 0.005, 0.1),
     )
     rates = simulate(recipe, rng).rates
-    return rng.poisson(rates), rates
+    return _Draw(rng.poisson(rates), rates, 1.0)
 
 
 def _example(
-    counts: np.ndarray, target: np.ndarray, rng: np.random.Generator
+    counts: np.ndarray, targets: list[np.ndarray], rng: np.random.Generator
 ) -> tuple[np.ndarray, ...]:
     """Fit the expected model, weigh the diagonals and pad to the size of a window."""
     expected = fit_band(counts)
@@ -145,4 +147,5 @@ def _example(
     start = -rng.integers(WINDOW_BINS - len(counts) + 1)
     stop = start + WINDOW_BINS
     coverage = expected.rows(start, stop).coverage * np.exp(level)
-    return window(counts, start, stop), coverage, decay, window(target, start, stop), weight
+    padded = [window(band, start, stop) for band in (counts, *targets)]
+    return padded[0], coverage, decay, weight, *padded[1:]

@@ -14,7 +14,7 @@ WARM_UP_STEPS = 200
 COOL_DOWN_SHARE = 0.4
 
 
-def deviance(rates: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+def deviance(rates: Tensor, weight: Tensor, target: Tensor) -> Tensor:
     """Return each example's weighted Poisson deviance, ``r - t + t * log(t / r)``, in percent."""
     terms = rates - target + target * ops.log((target + 1e-9) / (rates + 1e-9))
     return 100 * ops.sum(ops.where(rates > 0, terms, 0) * weight[:, None, :], axis=(1, 2))

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hicsr_plugin.enhance.archive import load_archive
+from hicsr_plugin.archive import load_archive
 from hicsr_plugin.enhance.backend import compiled
-from hicsr_plugin.enhance.examples import WINDOW_WIDTH
+from hicsr_plugin.enhance.corpus import WINDOW_WIDTH
 from hicsr_plugin.maps.expected import Expected
 
 DEFAULT_MODEL = Path(__file__).with_name("default_model.npz")

@@ -17,13 +17,27 @@ class Objective(keras.Model):
         network: keras.Model,
         losses: Callable[[Sequence[Tensor], bool], Tensor],
         optimizer: keras.Optimizer,
+        others: Sequence[keras.Model] = (),
     ) -> None:
-        """Compile the step. ``network`` must be built."""
+        """Compile the step. ``others`` are networks that the loss uses and must not train."""
         super().__init__(dtype="float32")
-        self.network, self.losses_of = network, losses
+        self.network, self.others, self.losses_of = network, list(others), losses
         self.built = True
         optimizer.build(network.trainable_variables)
         self.compile(optimizer, loss=lambda _, values: values)
+
+    @property
+    def trainable_variables(self) -> list[keras.Variable]:
+        """The variables that a step moves by their gradients."""
+        return self.network.trainable_variables
+
+    trainable_weights = trainable_variables
+
+    @property
+    def non_trainable_variables(self) -> list[keras.Variable]:
+        """All the rest, which JAX must be handed afresh at each step."""
+        others = [variable for other in self.others for variable in other.variables]
+        return [*self.network.non_trainable_variables, *others]
 
     def call(self, batch: Sequence[Tensor], training: bool = False) -> Tensor:
         """Return each example's loss."""

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import keras
 import numpy as np
 
-from hicsr_plugin.enhance.archive import load_archive, save_archive
+from hicsr_plugin.archive import load_archive, save_archive
 from hicsr_plugin.enhance.batches import prefetched
 from hicsr_plugin.enhance.examples import Batch
 from hicsr_plugin.errors import InputError
@@ -63,8 +63,6 @@ class Trainer:
         """Train from the checkpoint if there is one, and yield the progress after each new one."""
         progress = self._resume(phases)
         for number, phase in enumerate(phases):
-            if any(progress.rows(later.name) for later in phases[number + 1 :]):
-                continue
             if not progress.rows(phase.name):
                 if number > 0:
                     self.generator.set_weights(progress.best[phases[number - 1].name])
@@ -115,9 +113,14 @@ class Trainer:
         ]
         last = header["history"][-1]
         current = [phase for phase in phases if phase.name == last["phase"]]
-        if changed or not current:
+        # The phase under way may be lengthened; those before it have had their effect.
+        reached = {row["phase"]: row["step"] for row in header["history"]}
+        planned = {phase.name: phase.steps for phase in phases}
+        planned[last["phase"]] = min(planned.get(last["phase"], 0), last["step"])
+        changed += [f"{name} steps" for name, step in reached.items() if planned.get(name) != step]
+        if changed:
             raise InputError(
-                f"{self.checkpoint} is from a run that differs in {', '.join(changed) or 'phases'}; "
+                f"{self.checkpoint} is from a run that differs in {', '.join(changed)}; "
                 "delete it to start afresh, or choose another output name"
             )
         self.generator.set_weights(groups.pop("generator"))

@@ -5,6 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike
+from scipy.ndimage import correlate1d
+
+
+TILE = 40
 
 
 class Entries(NamedTuple):
@@ -77,6 +81,49 @@ def to_square(band: np.ndarray) -> np.ndarray:
     matrix = np.zeros((n_bins, n_bins), band.dtype)
     matrix[rows, rows + distances] = matrix[rows + distances, rows] = band[rows, distances]
     return matrix
+
+
+def tile_corners(n_rows: int, n_out: int) -> np.ndarray:
+    """Return the first row and column of the square tiles in the first ``n_out`` diagonals."""
+    pairs = [(i, i + k) for i in range(n_rows) for k in range(min(n_out, n_rows - i))]
+    return TILE * np.array(pairs, int).reshape(-1, 2)
+
+
+def tiles_at(band: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Cut square tiles out of the symmetric matrix, which the band must hold in full."""
+    rows = corners[:, 0, None, None] + np.arange(TILE)[:, None]
+    columns = corners[:, 1, None, None] + np.arange(TILE)
+    return band[np.minimum(rows, columns), np.abs(columns - rows)]
+
+
+def patches(band: np.ndarray, rows: np.ndarray, distances: np.ndarray, reach: int) -> np.ndarray:
+    """Return the square of the upper triangle within ``reach`` of each pixel, zero off the band."""
+    padded = Neighbourhood(band, reach).padded
+    down, right = np.mgrid[: 2 * reach + 1, : 2 * reach + 1]
+    corner = rows * padded.shape[1] + distances + 2 * reach
+    return padded.ravel()[corner[:, None, None] + down * padded.shape[1] + right - down]
+
+
+def smooth(band: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+    """Filter the symmetric matrix along its rows and columns with a symmetric kernel."""
+    reach = len(kernel) // 2
+    around = Neighbourhood(band, reach + 1, np.float32)
+    padded, origin = around.padded, 2 * (reach + 1)
+    for distance in range(1, min(2 * reach + 1, band.shape[1])):
+        padded[distance:, origin - distance] = padded[:-distance, origin + distance]
+    correlate1d(padded, kernel, 1, padded, "constant")
+    # Read with rows one element shorter, the band has the matrix's columns as its own.
+    stride = padded.shape[1] - 1
+    columns = padded.ravel()[: padded.size // stride * stride].reshape(-1, stride)
+    correlate1d(columns, kernel, 0, columns, "constant")
+    return around.at(0, 0)
+
+
+def gaussian(band: np.ndarray, sigma: float) -> np.ndarray:
+    """Filter the symmetric matrix with a Gaussian, cut off at three standard deviations."""
+    reach = round(3 * sigma)
+    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+    return smooth(band, kernel / kernel.sum())
 
 
 class Neighbourhood:

@@ -91,6 +91,11 @@ def simulate(recipe: Recipe, rng: np.random.Generator) -> Truth:
     return Truth(rates, boundaries, loops[(coverage[loops] > 0).all(axis=1)])
 
 
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    """Draw a number whose logarithm is uniform, as the settings of random recipes are."""
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
 def _draw_sites(recipe: Recipe, rng: np.random.Generator) -> _Sites:
     steps = 2 + rng.gamma(1.5, max(recipe.site_spacing - 2, 1) / 1.5, recipe.n_bins)
     position = np.cumsum(steps) - rng.uniform(0, steps[0])

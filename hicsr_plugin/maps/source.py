@@ -40,6 +40,7 @@ class ContactMap:
         """Open ``file.cool`` or ``file.mcool::/resolutions/N``, or raise `InputError`."""
         self.path, self.group = _locate(os.fspath(uri))
         self.uri = str(self.path) if self.group == "/" else f"{self.path}::{self.group}"
+        self.name = self.path.name + self.uri.removeprefix(str(self.path))
         try:
             self._read_header()
         except (OSError, KeyError) as error:
@@ -114,6 +115,22 @@ class ContactMap:
         rows, distances, counts = self.entries(chromosome, start, stop, width)
         band[rows - start, distances] = counts
         return band
+
+    def cis_totals(self, chromosome: Chromosome) -> tuple[float, float]:
+        """Return a chromosome's reads at all distances, and its largest count."""
+        total, largest, end = 0.0, 0.0, chromosome.offset + chromosome.n_bins
+        for _, block in self.rows(chromosome.offset, end):
+            counts = block.data[block.indices < end]
+            total, largest = total + counts.sum(dtype=float), max(largest, counts.max(initial=0))
+        return float(total), float(largest)
+
+    def require_same_bins(self, other: "ContactMap") -> None:
+        """Refuse a map whose pixels cannot be compared with this one's."""
+        if other.chromosomes != self.chromosomes or other.bin_size != self.bin_size:
+            raise InputError(
+                f"{other.uri} and {self.uri} differ in bin size, or in their chromosomes' "
+                "names, order or lengths"
+            )
 
     def _read_block(self, start: int, stop: int) -> csr_array:
         offsets = self._row_offsets[start : stop + 1]

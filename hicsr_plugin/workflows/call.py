@@ -13,7 +13,7 @@ import pandas as pd
 from hicsr_plugin.atomic import atomic_outputs
 from hicsr_plugin.call import loops
 from hicsr_plugin.call.background import Landscape, survey
-from hicsr_plugin.call.fdr import q_values
+from hicsr_plugin.call.fdr import loop_probabilities, q_values
 from hicsr_plugin.call.foci import FOCUS
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.bedpe import anchor_table, write_intervals
@@ -90,9 +90,9 @@ def call_loops(
         search = _Search(source, models, distance, seed, runner)
         metadata = {METADATA_KEY: record}
         write_cooler(cool, source.bins, search.run(), {"count": "f4"}, source.assembly, metadata)
-        table = search.table(fdr)
+        table, abundance = search.table(fdr)
         write_intervals(bedpe, table)
-        record |= {"loops": len(table), "tested_pixels": int(search.tested.sum())}
+        record |= {"loops": len(table), "searched_bins": search.n_bins, "loop_abundance": abundance}
         record |= _describe(search.fit) if search.fit else {}
         fit_file.write_text(json.dumps(record, indent=2) + "\n")
     return Calls(table, record, *paths)
@@ -120,7 +120,7 @@ class _Search:
         self._source, self._models, self._seed, self._runner = source, models, seed, runner
         self._width = distance + 1 + loops.EXTRA_DIAGONALS
         self._foci = [np.zeros(0, FOCUS)]
-        self.tested = np.zeros(self._width, int)
+        self.n_bins = 0
         sample = [land for _, land in runner.map("Fitting", self._survey, self._sample())]
         self.fit = loops.fit_sample(sample, seed) if sample else None
 
@@ -129,18 +129,21 @@ class _Search:
         for stretch, scan in self._runner.map("Sampling", self._scan, stretches):
             scan.foci["bin"] += stretch.chromosome.offset
             self._foci.append(scan.foci)
-            self.tested += scan.tested
+            self.n_bins += scan.n_bins
             stored = scan.probability * (scan.probability >= LEAST_STORED_PROBABILITY)
             yield band_pixels(compressible(stored), stretch.offset)
 
-    def table(self, fdr: float) -> pd.DataFrame:
+    def table(self, fdr: float) -> tuple[pd.DataFrame, float]:
         foci = pd.DataFrame(np.concatenate(self._foci))
-        foci["qvalue"] = q_values(foci.pvalue.to_numpy(), foci.distance.to_numpy(), self.tested)
+        foci["probability"], abundance = loop_probabilities(foci.log_odds.to_numpy(), self.n_bins)
+        foci["qvalue"] = q_values(foci.probability.to_numpy())
         foci["enrichment"] = foci.observed / foci.expected
-        foci = foci[foci.qvalue <= fdr].reset_index(drop=True).astype({"observed": int})
+        # Sure loops must not pay for listing a focus that is more likely false than not.
+        foci = foci[(foci.qvalue <= fdr) & (foci.probability >= 0.5)]
+        foci = foci.reset_index(drop=True).astype({"observed": int})
         anchors = anchor_table(self._source.bins, foci.bin, foci.bin + foci.distance)
         figures = ["pvalue", "qvalue", "observed", "expected", "enrichment", "probability"]
-        return pd.concat([anchors, foci[figures]], axis=1)
+        return pd.concat([anchors, foci[figures]], axis=1), abundance
 
     def _covered(self, length: int) -> list[Stretch]:
         """Return the stretches that hold a pixel to test."""

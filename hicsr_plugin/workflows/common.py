@@ -80,3 +80,9 @@ def check_seed(seed: int) -> None:
     """Refuse a seed that numpy cannot use."""
     if seed < 0:
         raise InputError(f"a seed cannot be negative, as {seed} is")
+
+
+def check_threads(threads: int | None) -> None:
+    """Refuse a number of threads that could do no work."""
+    if threads is not None and threads < 1:
+        raise InputError(f"the number of threads must be at least 1, not {threads}")

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.stretch import Stretch
 from hicsr_plugin.parallel import ordered_map, usable_cores
+from hicsr_plugin.workflows.common import check_threads
 
 # Each thread holds a stretch in memory, and past this many the writer is the limit.
 MOST_DEFAULT_THREADS = 8
@@ -55,8 +55,7 @@ def progress_bar(title: str, total: int, unit: str, show: bool) -> tqdm:
 @contextmanager
 def local_runner(threads: int | None, progress: bool) -> Iterator[Runner]:
     """Run on ``threads`` threads, or on the usable cores for ``None``."""
-    if threads is not None and threads < 1:
-        raise InputError(f"the number of threads must be at least 1, not {threads}")
+    check_threads(threads)
     workers = threads or min(usable_cores(), MOST_DEFAULT_THREADS)
     executor = ThreadPoolExecutor(workers)
     try:

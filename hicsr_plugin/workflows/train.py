@@ -1,76 +1,115 @@
 """Train a generator from maps' files to a model file."""
 
-import hashlib
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from hicsr_plugin import __version__
-from hicsr_plugin.enhance.archive import save_archive
+from hicsr_plugin.atomic import atomic_outputs, check_outputs
+from hicsr_plugin.archive import save_archive
 from hicsr_plugin.enhance.backend import start_backend
-from hicsr_plugin.enhance.examples import SOURCE_WIDTH, Corpus, Examples
+from hicsr_plugin.enhance.settings import TrainingSettings
+from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.source import ContactMap
 from hicsr_plugin.parallel import usable_cores
-from hicsr_plugin.workflows.common import StrPath
+from hicsr_plugin.report.losses import plot_losses
+from hicsr_plugin.workflows.common import StrPath, check_threads
+from hicsr_plugin.workflows.training_data import read_training_data
 
-HELD_OUT_EXAMPLES = 192
+log = logging.getLogger(__name__)
+
+# A resumed run may differ in these and in nothing else.
+FREE_SETTINGS = ("steps", "adversarial_steps", "report_every")
 
 
 @dataclass(frozen=True)
-class TrainingSettings:
-    """How long and how fast to train."""
+class Trained:
+    """The files of a training run, and the losses that it logged."""
 
-    steps: int = 10_000
-    batch_size: int = 4
-    rate: float = 1.5e-3
-    simulated_share: float = 0.5
-    seed: int = 0
-    report_every: int = 500
+    model: Path
+    checkpoint: Path
+    log: Path
+    plot: Path
+    history: pd.DataFrame
 
 
 def train_model(
     matrices: Sequence[StrPath],
     output: StrPath,
-    validation_chromosomes: Sequence[str],
-    settings: TrainingSettings,
-) -> None:
-    """Train on the maps' other chromosomes, resuming from the checkpoint beside ``output``."""
-    training, validation, digest = [], [], hashlib.sha256()
-    for source in map(ContactMap, matrices):
-        bands = {c.name: source.band(c, 0, c.n_bins, SOURCE_WIDTH) for c in source.chromosomes}
-        training.append([b for name, b in bands.items() if name not in validation_chromosomes])
-        validation.append([b for name, b in bands.items() if name in validation_chromosomes])
-        for band in training[-1]:
-            digest.update(band.sum(axis=1).tobytes())
+    *,
+    low_matrices: Sequence[StrPath] = (),
+    chromosomes: Sequence[str] | None = None,
+    validation_chromosomes: Sequence[str] | None = None,
+    preset: str = "default",
+    threads: int | None = None,
+    **settings: Any,
+) -> Trained:
+    """Train a model for `enhance_map`, resuming from the checkpoint beside it if there is one.
 
-    cores = usable_cores()
+    Args:
+        matrices: Deep maps of raw counts, which are pooled.
+        output: The model to write, as ``NAME.npz``. ``NAME.checkpoint``, ``NAME.losses.tsv``
+            and ``NAME.losses.png`` go beside it. All four are kept up to date during the run.
+        low_matrices: A real shallow map for each deep one. Without them the deep maps are thinned.
+        chromosomes: The names to train on; by default all that are not for validation.
+        validation_chromosomes: By default the last eighth of each map is held out.
+        preset: ``"default"``, or ``"hicgan"`` for the published method.
+        threads: By default the usable cores.
+        **settings: Fields of `TrainingSettings` that differ from the preset's.
+
+    Raises:
+        InputError: If a map or a setting cannot be used.
+    """
+    chosen = TrainingSettings.for_preset(preset, **settings)
+    check_threads(threads)
+    model = Path(output)
+    if model.suffix != ".npz":
+        raise InputError(f"cannot write {model}: a model's name must end in .npz")
+    checkpoint, table, plot = map(model.with_suffix, (".checkpoint", ".losses.tsv", ".losses.png"))
+    deep, low = [*map(ContactMap, matrices)], [*map(ContactMap, low_matrices)]
+    check_outputs([model, checkpoint, table, plot], [source.path for source in deep + low])
+    if model.exists() and not checkpoint.exists():
+        raise InputError(f"{model} exists, with no checkpoint to resume; move it, or name another")
+    data = read_training_data(deep, low, chromosomes, validation_chromosomes, preset == "hicgan")
+
+    cores = threads or usable_cores()
     device = start_backend(cores, 1)
-    import keras
-
-    from hicsr_plugin.enhance.generator import Generator
-    from hicsr_plugin.enhance.likelihood import LikelihoodPhase
+    from hicsr_plugin.enhance.presets import plan
     from hicsr_plugin.enhance.training import Trainer
 
-    keras.utils.set_random_seed(settings.seed)
-    generator = Generator(precision="mixed_bfloat16" if device.is_gpu else "float32")
-    size, share = settings.batch_size, settings.simulated_share
-    examples = Examples(Corpus.from_maps(training), size, share, settings.seed)
-    unseen = Examples(Corpus.from_maps(validation), size, share, settings.seed + 1)
-    held_out = [unseen.draw(index) for index in range(-(-HELD_OUT_EXAMPLES // size))]
-    phase = LikelihoodPhase(generator, examples, held_out, settings.steps, settings.rate)
-    identity = {"preset": "default", "data": digest.hexdigest(), "seed": settings.seed}
-    workers = max(cores - 2, 1) if device.is_gpu else 1
-    checkpoint = Path(output).with_suffix(".checkpoint")
-    trainer = Trainer(
-        generator, checkpoint, identity, settings.report_every, workers, device.description
-    )
-    for progress in trainer.run([phase]):
-        record = {
-            "version": __version__,
-            "maps": [Path(matrix).name for matrix in matrices],
-            "validation_chromosomes": list(validation_chromosomes),
-            "settings": asdict(settings),
-            "history": progress.history,
+    precision = "mixed_bfloat16" if device.is_gpu else "float32"
+    job = plan(chosen, data.training, data.validation, precision)
+    log.info("Running %s, in %s", device.description, precision)
+    identity = {name: value for name, value in asdict(chosen).items() if name not in FREE_SETTINGS}
+    identity["data"] = data.fingerprint()
+    record = {
+        "version": __version__,
+        "maps": [source.name for source in deep],
+        "low_maps": [source.name for source in low],
+        "chromosomes": chromosomes and list(chromosomes),
+        "validation_chromosomes": validation_chromosomes and list(validation_chromosomes),
+        "data_sha256": identity["data"],
+        "settings": asdict(chosen),
+    }
+    # On a CPU the network needs every core, and the paper's tiles take no time to draw.
+    workers = max(cores - 2, 1) if device.is_gpu and preset == "default" else 1
+    hardware = f"{device.description}, {precision}"
+    trainer = Trainer(job.generator, checkpoint, identity, chosen.report_every, workers, hardware)
+    for progress in trainer.run(job.phases):
+        header = {
+            "preset": preset,
+            **job.header,
+            "training": {**record, "history": progress.history},
         }
-        header = {"preset": "default", "shape": generator.shape, "training": record}
-        save_archive(Path(output), "model", header, {"generator": progress.best[phase.name]})
+        save_archive(
+            model, "model", header, {"generator": progress.best[progress.history[-1]["phase"]]}
+        )
+        history = pd.DataFrame(progress.history)
+        with atomic_outputs([table, plot]) as (new_table, new_plot):
+            history.to_csv(new_table, sep="\t", index=False, float_format="%.5g")
+            plot_losses(history, job.header.get("raw_validation")).savefig(new_plot, format="png")
+    return Trained(model, checkpoint, table, plot, history)

@@ -1,0 +1,58 @@
+"""The settings of a training run, and each preset's defaults."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hicsr_plugin.errors import InputError
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    """How to train. Make one with `for_preset`; ``None`` marks what a preset does not have."""
+
+    preset: str
+    steps: int | None
+    """Steps of the likelihood phase."""
+    adversarial_steps: int
+    batch_size: int
+    rate: float
+    residual_blocks: int | None
+    discriminator_blocks: int
+    simulated_share: float | None
+    seed: int = 0
+    report_every: int = 100
+
+    @classmethod
+    def for_preset(cls, preset: str = "default", **changes: Any) -> "TrainingSettings":
+        """Return a preset's defaults with these changes; a change to ``None`` is no change."""
+        if preset not in PRESETS:
+            raise InputError(f"there is no preset {preset!r}; choose {' or '.join(PRESETS)}")
+        given = {name: value for name, value in changes.items() if value is not None}
+        for name, value in given.items():
+            words = name.replace("_", " ")
+            if getattr(PRESETS[preset], name) is None:
+                raise InputError(f"the {preset} preset has no setting for {words}")
+            least, most = LIMITS[name]
+            if not least <= value <= most:
+                raise InputError(f"{words} must lie between {least:g} and {most:g}, not {value}")
+        settings = replace(PRESETS[preset], **given)
+        if not (settings.steps or settings.adversarial_steps):
+            raise InputError("there are no steps to train for")
+        return settings
+
+
+PRESETS = {
+    "default": TrainingSettings("default", 6000, 300, 4, 1.5e-3, None, 3, 0.5),
+    "hicgan": TrainingSettings("hicgan", None, 20_000, 128, 1e-4, 5, 3, None),
+}
+LIMITS = {
+    "steps": (1, 1e9),
+    "adversarial_steps": (0, 1e9),
+    "batch_size": (1, 4096),
+    "rate": (1e-9, 1),
+    "residual_blocks": (1, 32),
+    "discriminator_blocks": (1, 4),
+    "simulated_share": (0, 1),
+    "seed": (0, 2**32 - 4),
+    "report_every": (1, 1e9),
+}

@@ -1,0 +1,93 @@
+"""Read the maps to train on, and part them into training and validation."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hicsr_plugin.enhance.corpus import SOURCE_WIDTH, Piece, Scale, hold_out
+from hicsr_plugin.errors import InputError
+from hicsr_plugin.maps.source import Chromosome, ContactMap
+
+
+@dataclass
+class TrainingData:
+    """For each map, the pieces to learn from and those to validate on."""
+
+    training: list[list[Piece]] = field(default_factory=list)
+    validation: list[list[Piece]] = field(default_factory=list)
+
+    def fingerprint(self) -> str:
+        """Return a digest that tells one run's training data from another's."""
+        digest = hashlib.sha256()
+        for piece in (piece for pieces in self.training for piece in pieces):
+            for band in (piece.deep, piece.low):
+                digest.update(b"" if band is None else band.sum(axis=1).tobytes())
+        return digest.hexdigest()
+
+
+def read_training_data(
+    deep_maps: Sequence[ContactMap],
+    low_maps: Sequence[ContactMap],
+    chromosomes: Sequence[str] | None,
+    validation_chromosomes: Sequence[str] | None,
+    for_paper: bool,
+) -> TrainingData:
+    """Read the named chromosomes of every map that has them."""
+    if not deep_maps or len(low_maps) not in (0, len(deep_maps)):
+        raise InputError("give at least one deep map, and either no low maps or one for each")
+    known = {chromosome.name for source in deep_maps for chromosome in source.chromosomes}
+    validating = set(validation_chromosomes or ())
+    learning = known - validating if chromosomes is None else set(chromosomes)
+    if unknown := (learning | validating) - known:
+        raise InputError(f"no map has a chromosome {min(unknown)}; one of theirs is {min(known)}")
+    if both := learning & validating:
+        raise InputError(f"{min(both)} is named for both training and validation")
+
+    data = TrainingData()
+    for number, deep in enumerate(deep_maps):
+        low = low_maps[number] if low_maps else None
+        pieces = _pieces(deep, low, learning | validating, for_paper)
+        training = [piece for name, piece in pieces.items() if name in learning]
+        validation = [piece for name, piece in pieces.items() if name in validating]
+        if not validating:
+            training, validation = hold_out(training)
+        data.training.append(training)
+        data.validation.append(validation)
+    return data
+
+
+def read_scales(source: ContactMap) -> dict[Chromosome, Scale]:
+    """Return what hicGAN normalises each chromosome by, from all of its cis reads."""
+    totals = {chromosome: source.cis_totals(chromosome) for chromosome in source.chromosomes}
+    most = max(reads for reads, _ in totals.values())
+    return {c: Scale(max(most, 1) / max(reads, 1), top) for c, (reads, top) in totals.items()}
+
+
+def _pieces(
+    deep: ContactMap, low: ContactMap | None, names: set[str], for_paper: bool
+) -> dict[str, Piece]:
+    sources = [deep] if low is None else [deep, low]
+    if low is not None:
+        deep.require_same_bins(low)
+    scales = [read_scales(source) for source in sources] if for_paper else []
+    pieces = {}
+    for chromosome in (c for c in deep.chromosomes if c.name in names):
+        bands = [s.band(chromosome, 0, chromosome.n_bins, SOURCE_WIDTH) for s in sources]
+        piece = Piece(bands[0], None if low is None else bands[1])
+        if scales:
+            piece = replace(
+                piece, deep_scale=scales[0][chromosome], low_scale=scales[-1][chromosome]
+            )
+        pieces[chromosome.name] = piece
+    if low is None:
+        return pieces
+    paired = [(piece.deep, piece.low) for piece in pieces.values() if piece.low is not None]
+    if paired and sum(map(np.sum, (d for d, _ in paired))) <= sum(np.sum(s) for _, s in paired):
+        raise InputError(f"{deep.uri} has no more reads than {low.uri}, so it is not the deep map")
+    # A target that held the input's own reads would teach the generator to copy their noise.
+    if not for_paper and all((s <= d).all() for d, s in paired):
+        for deep_band, low_band in paired:
+            deep_band -= low_band
+    return pieces
