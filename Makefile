@@ -24,6 +24,8 @@ lint: install
 	$(BIN)/mypy
 
 bench: install
+	$(BIN)/python -m benchmarks.enhancer
+	$(BIN)/python -m benchmarks.caller
 	$(BIN)/python -m benchmarks.speed
 
 clean:

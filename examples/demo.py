@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hicsr_plugin import simulate_map
-from hicsr_plugin.maps.simulate import Recipe
+from hicsr_plugin.maps.recipe import Recipe
 from hicsr_plugin.report.heatmaps import compare_maps
 
 BIN_SIZE = 10_000

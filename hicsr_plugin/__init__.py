@@ -7,17 +7,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hicsr_plugin.errors import InputError
+from hicsr_plugin.maps.recipe import Recipe
 
 if TYPE_CHECKING:
     from hicsr_plugin.workflows.call import call_loops
     from hicsr_plugin.workflows.enhance import enhance_map
+    from hicsr_plugin.workflows.evaluate import evaluate_maps
     from hicsr_plugin.workflows.simulate import simulate_map
     from hicsr_plugin.workflows.train import train_model
-    from hicsr_plugin.workflows.evaluate import evaluate_maps
 
 __version__ = "0.1.0"
 __all__ = [
     "InputError",
+    "Recipe",
     "call_loops",
     "enhance_map",
     "evaluate_maps",

@@ -10,7 +10,8 @@ from hicsr_plugin.call.background import survey
 from hicsr_plugin.call.dispersion import fit_dispersion
 from hicsr_plugin.call.fdr import q_values
 from hicsr_plugin.maps.band import crop, second_bins, to_square
-from hicsr_plugin.maps.simulate import Recipe, simulate
+from hicsr_plugin.maps.recipe import Recipe
+from hicsr_plugin.maps.simulate import simulate
 from hicsr_plugin.workflows import call as workflow
 from tests.helpers import dense, loop_bins, matches, write_matrix
 

@@ -11,7 +11,7 @@ import pytest
 
 from hicsr_plugin import __version__, simulate_map
 from hicsr_plugin.cli import call, enhance
-from hicsr_plugin.maps.simulate import Recipe
+from hicsr_plugin.maps.recipe import Recipe
 from tests.helpers import names, write_matrix
 
 BIN = Path(sys.executable).parent

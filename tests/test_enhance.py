@@ -11,7 +11,8 @@ from hicsr_plugin import enhance_map
 from hicsr_plugin.enhance.model import Model
 from hicsr_plugin.maps.band import window
 from hicsr_plugin.maps.expected import fit_band
-from hicsr_plugin.maps.simulate import Recipe, simulate
+from hicsr_plugin.maps.recipe import Recipe
+from hicsr_plugin.maps.simulate import simulate
 from hicsr_plugin.workflows import enhance as workflow
 from tests.conftest import GENOME
 from tests.helpers import dense, write_matrix

@@ -26,7 +26,7 @@ def loop_probabilities(log_odds: np.ndarray, n_bins: int) -> tuple[np.ndarray, f
 
 
 def q_values(probabilities: np.ndarray) -> np.ndarray:
-    """Return, for each focus, the mean of ``1 - probability`` over all foci at least as probable."""
+    """Return each focus's mean ``1 - probability`` over all foci at least as probable."""
     errors = np.sort(1 - probabilities)
     means = np.cumsum(errors) / np.arange(1, len(errors) + 1)
     return means[np.searchsorted(errors, 1 - probabilities, "right") - 1]

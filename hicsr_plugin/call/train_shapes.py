@@ -10,11 +10,12 @@ from hicsr_plugin.archive import save_archive
 from hicsr_plugin.call import loops, shapes
 from hicsr_plugin.call.background import survey
 from hicsr_plugin.call.mixture import Parameters
-from hicsr_plugin.enhance.batches import prefetched
 from hicsr_plugin.maps.band import window
 from hicsr_plugin.maps.expected import fit_band
-from hicsr_plugin.maps.simulate import Recipe, log_uniform, simulate
+from hicsr_plugin.maps.recipe import Recipe
+from hicsr_plugin.maps.simulate import log_uniform, simulate
 from hicsr_plugin.parallel import usable_cores
+from hicsr_plugin.prefetch import prefetched
 
 N_MAPS, N_BINS = 5000, 1500
 LAYERS = (128, 64, 64)
@@ -25,7 +26,7 @@ TYPICAL = Parameters(rates=(0.92, 1.7), tau=0.001)
 
 
 def train(path: Path = shapes.SHAPE_MODEL, n_maps: int = N_MAPS) -> None:
-    """Simulate maps, label the foci that the sampler finds in them, and store the fitted network."""
+    """Simulate maps, label the foci that the sampler finds in them, and store the network."""
     examples = list(prefetched(labelled_foci, range(n_maps), usable_cores()))
     inputs, labels = (np.concatenate(part) for part in zip(*examples, strict=True))
     network = MLPClassifier(LAYERS, alpha=0.01, random_state=np.random.RandomState(0))

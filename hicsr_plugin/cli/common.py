@@ -83,6 +83,8 @@ def reporting(prog: str) -> Iterator[None]:
     with ExitStack() as undo:
         undo.callback(logger.setLevel, logger.level)
         undo.callback(logger.removeHandler, handler)
+        undo.callback(setattr, logger, "propagate", logger.propagate)
+        logger.propagate = False
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
         if threading.current_thread() is threading.main_thread():

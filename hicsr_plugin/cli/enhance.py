@@ -23,7 +23,27 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     )
     parser.add_chromosomes("Chromosomes to enhance; the others are copied unchanged.")
     parser.add_max_distance("How far from the diagonal to enhance")
+    add("--model", metavar="FILE", help="A model from hicTrainGAN. (Default: the shipped one)")
+    add(
+        "--adapt",
+        action="store_true",
+        help="Fine-tune the model on this map, for a few minutes, and keep the result if it "
+        "predicts held-back reads better. (Default: do not)",
+    )
+    add(
+        "--scale",
+        type=float,
+        default=1.0,
+        help="Give the map at this multiple of its depth. (Default: %(default)s)",
+    )
+    add(
+        "--integer",
+        action="store_true",
+        help="Write whole counts, rounded at random so as to keep their mean. Use it with --scale, "
+        "as rounding adds noise to small counts. (Default: fractions)",
+    )
     add("--noBalance", action="store_true", help="Write no weight column. (Default: balance)")
+    parser.add_seed()
     parser.add_threads()
     return parser.finish()
 
@@ -38,7 +58,12 @@ def main(args: Sequence[str] | None = None) -> None:
             options.outFileName,
             chromosomes=options.chromosomes,
             max_distance=options.maxDistance,
+            model=options.model,
+            adapt=options.adapt,
+            scale=options.scale,
+            integer=options.integer,
             balance=not options.noBalance,
+            seed=options.seed,
             threads=options.threads,
             progress=True,
         )

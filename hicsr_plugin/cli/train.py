@@ -51,7 +51,7 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         nargs="+",
         default=[],
         metavar="MATRIX",
-        help="A real shallow map for each deep one, in the same order. (Default: thin the deep maps)",
+        help="A real shallow map for each deep one, in order. (Default: thin the deep maps)",
     )
     parser.add_chromosomes("Chromosomes to train on, less those for validation.")
     add(

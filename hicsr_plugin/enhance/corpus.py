@@ -26,7 +26,7 @@ class Scale:
 
 @dataclass(frozen=True)
 class Piece:
-    """The band of all or part of a chromosome in a deep map, and in a shallow one if it is paired."""
+    """All or part of a chromosome's band in a deep map, and in a shallow one if it is paired."""
 
     deep: np.ndarray
     low: np.ndarray | None = None

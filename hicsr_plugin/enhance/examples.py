@@ -9,7 +9,8 @@ from hicsr_plugin.enhance.corpus import FEWEST_BINS, WINDOW_WIDTH, Corpus, Piece
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.band import crop, flip, outer, window
 from hicsr_plugin.maps.expected import fit_band
-from hicsr_plugin.maps.simulate import REFERENCE_DISTANCE, Recipe, log_uniform, simulate
+from hicsr_plugin.maps.recipe import Recipe
+from hicsr_plugin.maps.simulate import REFERENCE_DISTANCE, log_uniform, simulate
 
 WINDOW_BINS = 384
 # Inputs span these mean counts at the reference distance, from single cells to the deepest maps.

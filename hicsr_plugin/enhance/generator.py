@@ -74,7 +74,6 @@ class Generator(keras.Model):
             "bin_channels": bin_channels,
             "head_channels": head_channels,
         }
-        self.multiple = 2 ** len(channels)
         dtype: dict[str, Any] = {"dtype": precision}
 
         def block(level: int) -> layers.Layer:
@@ -96,13 +95,13 @@ class Generator(keras.Model):
         )
         self.bins_after = BinNetwork(bin_channels, head_channels, 1, precision)
         self.head = layers.Dense(2, kernel_initializer=_small(0.02), dtype="float32")
-        rows, width = self.multiple, STRATA[-1]
+        rows, width = 2 ** len(channels), STRATA[-1]
         shapes = ((1, rows, width), (1, rows + width), (1, width))
         self.compute_output_spec(tuple(keras.KerasTensor(shape) for shape in shapes))
         self.built = True
 
     def call(self, inputs: tuple[Tensor, Tensor, Tensor]) -> Tensor:
-        """Return the band of rates. Its sides are multiples of ``multiple``, and it is 208+ wide."""
+        """Return the rates of a band at least 208 wide, whose sides the pooling divides."""
         counts, coverage, decay = inputs
         n_rows, width = ops.shape(counts)[1], ops.shape(counts)[2]
         expected = features.expected_band(coverage, decay)

@@ -11,9 +11,9 @@ import keras
 import numpy as np
 
 from hicsr_plugin.archive import load_archive, save_archive
-from hicsr_plugin.enhance.batches import prefetched
 from hicsr_plugin.enhance.examples import Batch
 from hicsr_plugin.errors import InputError
+from hicsr_plugin.prefetch import prefetched
 
 log = logging.getLogger(__name__)
 

@@ -1,14 +1,14 @@
 """Balance a map while it streams past, with the filters that `cooler balance` has by default."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from hicsr_plugin.maps.expected import IGNORED_DIAGONALS
 from hicsr_plugin.maps.pixels import Pixels
-from hicsr_plugin.maps.source import Chromosome
 
 MIN_NNZ = 10
 MAD_MAX = 5
@@ -23,16 +23,16 @@ class Balancer:
     most of the weight lies near the diagonal, as in an enhanced map.
     """
 
-    def __init__(self, chromosomes: Sequence[Chromosome], scratch: IO[bytes]) -> None:
-        """Start on a map of these chromosomes, with an empty binary file to spool it to."""
-        self._chromosomes, self._scratch = chromosomes, scratch
-        self._n_bins = sum(chromosome.n_bins for chromosome in chromosomes)
+    def __init__(self, chromosome_of_bin: np.ndarray, scratch: IO[bytes]) -> None:
+        """Start on a map of these bins, with an empty binary file to spool it to."""
+        self._chromosome_of_bin, self._scratch = chromosome_of_bin, scratch
+        self._n_bins = len(chromosome_of_bin)
         self._first_rows: list[int] = []
         self._nonzeros = np.zeros(self._n_bins, int)
 
     def add(self, pixels: Pixels) -> Pixels:
         """Take note of a sorted run of pixels, and hand it on."""
-        keep = pixels["bin2_id"] - pixels["bin1_id"] >= IGNORED_DIAGONALS
+        keep = (pixels["bin2_id"] - pixels["bin1_id"] >= IGNORED_DIAGONALS) & (pixels["count"] > 0)
         rows, columns = pixels["bin1_id"][keep], pixels["bin2_id"][keep]
         if len(rows) == 0:
             return pixels
@@ -103,10 +103,7 @@ class Balancer:
         if not sums.any():
             return sums == 0
         logs = np.log(np.where(sums > 0, sums, np.nan))
-        for chromosome in self._chromosomes:
-            own = logs[chromosome.offset : chromosome.offset + chromosome.n_bins]
-            if np.isfinite(own).any():
-                own -= np.nanmedian(own)
+        logs -= pd.Series(logs).groupby(self._chromosome_of_bin).transform("median").to_numpy()
         centre = np.nanmedian(logs)
         # In a very even map the deviation is tiny, and would mask good bins such as the ends.
         allowed = max(MAD_MAX * np.nanmedian(np.abs(logs - centre)), np.log(2))

@@ -7,7 +7,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike
 from scipy.ndimage import correlate1d
 
-
 TILE = 40
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.band import entries
 from hicsr_plugin.maps.source import OBSERVED_COLUMN, row_indices
 
@@ -46,4 +47,20 @@ def overlay(observed: csr_array, first: int, rates: np.ndarray) -> Pixels:
         "bin2_id": merge(bins[:, None] + np.arange(width), observed.indices),
         "count": merge(rates, observed.data),
         OBSERVED_COLUMN: merge(reads, observed.data),
+    }
+
+
+def whole_counts(pixels: Pixels, rng: np.random.Generator) -> Pixels:
+    """Round each count up or down at random, so that its mean is kept, and drop empty pixels.
+
+    Rounding to the nearest would erase every rate below one half, which is most of a shallow map.
+    """
+    counts = np.floor(pixels["count"] + rng.random(len(pixels["count"])))
+    if counts.max(initial=0) > np.iinfo(np.int32).max:
+        raise InputError(
+            f"a count of {counts.max():.3g} is too large to store whole; lower the scale"
+        )
+    keep = (counts > 0) | (pixels[OBSERVED_COLUMN] > 0)
+    return {
+        name: column[keep] for name, column in (pixels | {"count": counts.astype("i4")}).items()
     }

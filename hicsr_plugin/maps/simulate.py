@@ -6,47 +6,10 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from hicsr_plugin.maps.band import at_second_bin, outer
+from hicsr_plugin.maps.recipe import Recipe
 
 REFERENCE_DISTANCE = 10
 SHORTEST_LOOP = 5
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """What a simulated chromosome holds. Lengths are in bins; a strength of 0 omits a feature.
-
-    The defaults resemble a shallow mammalian map at 10 kb.
-    """
-
-    n_bins: int = 1000
-    width: int = 256
-    depth: float = 8.0
-    """Mean reads in a pixel ten bins from the diagonal."""
-    slope: float = 0.9
-    """The exponent of the distance decay."""
-    bend: float = 0.4
-    """How much that exponent grows beyond the size of domains."""
-    site_spacing: float = 18.0
-    """Mean distance between the sites that bound domains and anchor loops and stripes."""
-    domains: float = 1.0
-    blur: float = 0.7
-    """Standard deviation of a domain's edge."""
-    loops: float = 2.5
-    """Median height of a loop over its background, as a multiple of that background."""
-    loop_share: float = 0.7
-    """Chance of a loop between two strong neighbouring sites."""
-    loop_radius: float = 1.0
-    stripes: float = 0.4
-    compartments: float = 0.4
-    roughness: float = 0.0
-    """Standard deviation of the log rate, in blotches and streaks of several sizes."""
-    pixel_noise: float = 0.0
-    """Standard deviation of the log rate, pixel by pixel: variation beyond Poisson."""
-    coverage_spread: float = 0.25
-    fragment_noise: float = 0.0
-    """How far bins depart from one coverage for all distances, as coarse fragments make them."""
-    gaps: float = 0.01
-    """Share of bins that hold no reads."""
 
 
 @dataclass(frozen=True)

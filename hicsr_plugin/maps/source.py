@@ -36,8 +36,12 @@ class ContactMap:
     No file stays open, so an instance can be shared by threads or sent to another process.
     """
 
-    def __init__(self, uri: str | os.PathLike[str]) -> None:
-        """Open ``file.cool`` or ``file.mcool::/resolutions/N``, or raise `InputError`."""
+    def __init__(self, uri: str | os.PathLike[str], as_reads: bool = True) -> None:
+        """Open ``file.cool`` or ``file.mcool::/resolutions/N``, or raise `InputError`.
+
+        Without ``as_reads``, the values are ``count`` in any map, and may be fractions.
+        """
+        self._as_reads = as_reads
         self.path, self.group = _locate(os.fspath(uri))
         self.uri = str(self.path) if self.group == "/" else f"{self.path}::{self.group}"
         self.name = self.path.name + self.uri.removeprefix(str(self.path))
@@ -65,9 +69,9 @@ class ContactMap:
             edges = root["indexes/chrom_offset"][:].tolist()
             self._row_offsets = root["indexes/bin1_offset"][:].astype(np.int64)
             self.is_enhanced = OBSERVED_COLUMN in root["pixels"]
-            self._column = OBSERVED_COLUMN if self.is_enhanced else "count"
+            self._column = OBSERVED_COLUMN if self.is_enhanced and self._as_reads else "count"
             fits_int32 = np.can_cast(root["pixels"][self._column].dtype, np.int32)
-        self.count_dtype = np.dtype(np.int32 if fits_int32 else np.int64)
+        self.count_dtype = np.dtype(("i4" if fits_int32 else "i8") if self._as_reads else "f4")
         self.chromosomes = [
             Chromosome(str(name), start, stop - start)
             for name, start, stop in zip(clr.chromnames, edges[:-1], edges[1:], strict=True)
@@ -146,7 +150,7 @@ class ContactMap:
         if len(counts) != offsets[-1] - offsets[0] or (columns >= len(self.bins)).any():
             raise InputError(f"{self.uri} is damaged: its pixels do not match its index")
         block = csr_array(
-            (self._as_reads(counts), columns, offsets - offsets[0]),
+            (self._checked(counts), columns, offsets - offsets[0]),
             shape=(stop - start, len(self.bins)),
         )
         block.sum_duplicates()
@@ -156,13 +160,19 @@ class ContactMap:
             raise self._not_upper()
         return block
 
-    def _as_reads(self, counts: np.ndarray) -> np.ndarray:
+    def _checked(self, counts: np.ndarray) -> np.ndarray:
+        if not self._as_reads:
+            if not (np.isfinite(counts) & (counts >= 0)).all():
+                raise InputError(
+                    f"{self.uri} holds negative or missing values, so it is no map of counts"
+                )
+            return counts.astype(self.count_dtype, copy=False)
         with np.errstate(invalid="ignore"):
             reads = counts.astype(self.count_dtype, copy=False)
         wrong = (reads != counts) | (reads < 0)
         if wrong.any():
             raise InputError(
-                f"{self.uri} holds values that are not read counts, such as {counts[wrong][0]:.6g}; "
+                f"{self.uri} holds values that are not read counts, such as {counts[wrong][0]:g}; "
                 "give the raw map, before any correction or normalisation"
             )
         return reads

@@ -32,3 +32,11 @@ def split(chromosomes: Iterable[Chromosome], length: int) -> list[Stretch]:
         for chromosome in chromosomes
         for start in range(0, chromosome.n_bins, length)
     ]
+
+
+def spread(stretches: Iterable[Stretch], n_bins: int) -> list[Stretch]:
+    """Choose stretches evenly, about ``n_bins`` in all, whatever the order of chromosomes."""
+    ordered = sorted(stretches, key=lambda stretch: (stretch.chromosome.name, stretch.start))
+    total = sum(stretch.n_bins for stretch in ordered)
+    count = min(max(len(ordered) * n_bins // max(total, 1), 1), len(ordered))
+    return [ordered[(2 * k + 1) * len(ordered) // (2 * count)] for k in range(count)]

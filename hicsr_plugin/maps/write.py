@@ -1,5 +1,7 @@
 """Write coolers from a stream of pixels."""
 
+import logging
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
 
+from hicsr_plugin.maps.balance import Balancer
 from hicsr_plugin.maps.pixels import Pixels
+
+log = logging.getLogger(__name__)
 
 # gzip is the only filter that every reader of coolers has.
 STORAGE = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
@@ -55,10 +60,25 @@ def write_cooler(
         file.attrs["sum"] = total if np.dtype(columns["count"]).kind == "f" else int(total)
 
 
-def write_weights(path: Path, weights: np.ndarray, attributes: Mapping[str, Any]) -> None:
-    """Add the ``weight`` column to a cooler."""
+def write_balanced(
+    path: Path,
+    bins: pd.DataFrame,
+    pixels: Iterable[Pixels],
+    columns: Mapping[str, DTypeLike],
+    assembly: str | None = None,
+    metadata: Mapping[str, Any] | None = None,
+) -> None:
+    """Write a cooler as `write_cooler` does, with a ``weight`` column."""
+    with tempfile.TemporaryFile(dir=path.parent) as scratch:
+        balancer = Balancer(pd.factorize(bins["chrom"])[0], scratch)
+        write_cooler(path, bins, map(balancer.add, _gathered(pixels)), columns, assembly, metadata)
+        weights, attributes = balancer.weights()
     with h5py.File(path, "r+") as file:
         file["bins"].create_dataset("weight", data=weights, **STORAGE).attrs.update(attributes)
+    if not attributes["converged"]:
+        log.warning(
+            "Balancing did not converge: bins' sums have a variance of %.2g", attributes["var"]
+        )
 
 
 def compressible(values: np.ndarray) -> np.ndarray:

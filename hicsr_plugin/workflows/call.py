@@ -20,7 +20,7 @@ from hicsr_plugin.maps.bedpe import anchor_table, write_intervals
 from hicsr_plugin.maps.expected import Expected
 from hicsr_plugin.maps.pixels import Pixels, band_pixels
 from hicsr_plugin.maps.source import METADATA_KEY, Chromosome, ContactMap
-from hicsr_plugin.maps.stretch import Stretch, split
+from hicsr_plugin.maps.stretch import Stretch, split, spread
 from hicsr_plugin.maps.write import compressible, write_cooler
 from hicsr_plugin.workflows.common import StrPath, distance_in_bins, output_path, run_record
 from hicsr_plugin.workflows.expected import fit_map
@@ -121,7 +121,8 @@ class _Search:
         self._width = distance + 1 + loops.EXTRA_DIAGONALS
         self._foci = [np.zeros(0, FOCUS)]
         self.n_bins = 0
-        sample = [land for _, land in runner.map("Fitting", self._survey, self._sample())]
+        stretches = spread(self._covered(SAMPLE_STRETCH_BINS), SAMPLE_PIXELS // self._width)
+        sample = [land for _, land in runner.map("Fitting", self._survey, stretches)]
         self.fit = loops.fit_sample(sample, seed) if sample else None
 
     def run(self) -> Iterator[Pixels]:
@@ -153,13 +154,6 @@ class _Search:
             if stretch.chromosome.n_bins - stretch.start > loops.SHORTEST_LOOP
             and self._models[stretch.chromosome].coverage[stretch.start : stretch.stop].any()
         ]
-
-    def _sample(self) -> list[Stretch]:
-        """Spread a bounded number of stretches evenly, whatever the order of chromosomes."""
-        stretches = sorted(self._covered(SAMPLE_STRETCH_BINS), key=lambda s: s.chromosome.name)
-        pixels = sum(stretch.n_bins for stretch in stretches) * self._width
-        step = max(-(-pixels // SAMPLE_PIXELS), 1)
-        return stretches[step // 2 :: step]
 
     def _survey(self, stretch: Stretch) -> Landscape:
         start, stop = stretch.start - loops.HALO, stretch.stop + loops.HALO

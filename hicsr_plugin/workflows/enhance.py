@@ -1,9 +1,7 @@
 """Enhance a map from file to file."""
 
-import hashlib
 import logging
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,20 +11,30 @@ import numpy as np
 
 from hicsr_plugin.atomic import atomic_outputs
 from hicsr_plugin.enhance.backend import start_backend
-from hicsr_plugin.enhance.model import DEFAULT_MODEL, Model, working_width
-from hicsr_plugin.maps.balance import Balancer
-from hicsr_plugin.maps.pixels import Pixels, overlay
-from hicsr_plugin.maps.source import METADATA_KEY, OBSERVED_COLUMN, ContactMap
+from hicsr_plugin.enhance.corpus import Scale
+from hicsr_plugin.enhance.model import DEFAULT_MODEL, Model, ModelFile, Subject, working_width
+from hicsr_plugin.errors import InputError
+from hicsr_plugin.maps.pixels import Pixels, overlay, whole_counts
+from hicsr_plugin.maps.source import METADATA_KEY, OBSERVED_COLUMN, Chromosome, ContactMap
 from hicsr_plugin.maps.stretch import Stretch, split
-from hicsr_plugin.maps.write import compressible, write_cooler, write_weights
-from hicsr_plugin.workflows.common import StrPath, distance_in_bins, output_path, run_record
+from hicsr_plugin.maps.write import compressible, write_balanced, write_cooler
+from hicsr_plugin.workflows.check import check_model
+from hicsr_plugin.workflows.common import (
+    StrPath,
+    check_seed,
+    distance_in_bins,
+    output_path,
+    run_record,
+)
 from hicsr_plugin.workflows.expected import fit_map
 from hicsr_plugin.workflows.runner import Runner, local_runner
+from hicsr_plugin.workflows.scales import read_scales
 
 log = logging.getLogger(__name__)
 
 PIXELS_PER_STRETCH = 1_000_000
 SHORTEST_STRETCH = 2048
+SCALE_LIMITS = (1e-6, 1e6)
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,12 @@ def enhance_map(
     *,
     chromosomes: Sequence[str] | None = None,
     max_distance: int | None = None,
+    model: StrPath | None = None,
+    adapt: bool = False,
+    scale: float = 1.0,
+    integer: bool = False,
     balance: bool = True,
+    seed: int = 0,
     threads: int | None = None,
     progress: bool = False,
 ) -> Enhanced:
@@ -54,72 +67,91 @@ def enhance_map(
         output: The .cool to write; by default ``in.enhanced.cool``.
         chromosomes: The names to enhance; by default all. The others pass through.
         max_distance: How far from the diagonal to enhance, in bp; by default 200 bins.
+        model: A file from `train_model`; by default the shipped model.
+        adapt: Whether to fine-tune on this map, keeping the result only if it is better.
+        scale: Multiplies every count. That adds no evidence for a significance test.
+        integer: Whether to round counts to whole numbers, at random so as to keep their mean.
         balance: Whether to add a ``weight`` column.
+        seed: For the held-back check, adapting and rounding.
         threads: By default the usable cores, up to 8.
         progress: Whether to draw progress bars on standard error.
 
     Raises:
         InputError: If the map or a setting cannot be used. Nothing is written then.
     """
-    source = ContactMap(matrix)
+    check_seed(seed)
+    if not SCALE_LIMITS[0] <= scale <= SCALE_LIMITS[1]:
+        raise InputError("the scale must lie between {:g} and {:g}".format(*SCALE_LIMITS))
+    source, stored = ContactMap(matrix), ModelFile.read(Path(model or DEFAULT_MODEL))
+    is_paper = stored.header["preset"] == "hicgan"
+    if adapt and is_paper:
+        raise InputError(f"{stored.path} is of the hicgan preset, which cannot be adapted")
     selected = source.select(chromosomes)
     distance = distance_in_bins(source, selected, max_distance, 1)
-    width = working_width(distance)
     path = output_path(source, output, ".enhanced.cool")
 
     with (
-        atomic_outputs([path], [source.path]) as (temporary,),
+        atomic_outputs([path], [source.path, stored.path]) as (temporary,),
         local_runner(threads, progress) as runner,
     ):
-        models = fit_map(source, selected, width, runner)
+        scales = read_scales(source) if is_paper else {}
+        subjects = {
+            chromosome: Subject(
+                partial(source.band, chromosome), fit, scales.get(chromosome, Scale())
+            )
+            for chromosome, fit in fit_map(
+                source, selected, working_width(distance), runner
+            ).items()
+        }
         if source.is_enhanced:
             log.info("The map is enhanced already: starting from the observed counts stored in it")
-        device = start_backend(1, runner.workers)
+        device = start_backend(runner.workers if adapt else 1, runner.workers)
+        network = stored.load()
         log.info("Running %s", device.description)
-        model = Model()
-        record = run_record("enhanced map", source, chromosomes, distance)
-        record |= {
-            "model_sha256": hashlib.sha256(DEFAULT_MODEL.read_bytes()).hexdigest(),
+        record = run_record("enhanced map", source, chromosomes, distance) | {
+            "model": {
+                "name": stored.path.name,
+                "preset": stored.header["preset"],
+                "sha256": stored.sha256,
+            },
             "device": device.description,
+            "scale": float(scale),
+            "integer": bool(integer),
             "balanced": bool(balance),
+            "seed": int(seed),
+            **check_model(network, subjects, adapt, seed, runner),
         }
 
-        def estimate(stretch: Stretch) -> np.ndarray:
-            expected = models.get(stretch.chromosome)
-            if expected is None or not expected.coverage[stretch.start : stretch.stop].any():
-                return np.zeros((stretch.n_bins, 1), np.float32)
-            read = partial(source.band, stretch.chromosome, width=width)
-            rates = model.estimate(read, expected, stretch.start, stretch.stop)
-            return compressible(rates[:, : distance + 1])
-
-        _write(temporary, source, _pixels(source, estimate, width, runner), record, balance)
+        pixels = _estimates(source, network, subjects, distance, runner)
+        if scale != 1:
+            pixels = (run | {"count": run["count"] * np.float32(scale)} for run in pixels)
+        if integer:
+            pixels = map(partial(whole_counts, rng=np.random.default_rng(seed)), pixels)
+        columns = {"count": "i4" if integer else "f4", OBSERVED_COLUMN: source.count_dtype.str}
+        kept = source.metadata if isinstance(source.metadata, dict) else {"input": source.metadata}
+        write = write_balanced if balance else write_cooler
+        write(
+            temporary, source.bins, pixels, columns, source.assembly, kept | {METADATA_KEY: record}
+        )
     return Enhanced(path, record)
 
 
-def _pixels(
-    source: ContactMap, estimate: Callable[[Stretch], np.ndarray], width: int, runner: Runner
+def _estimates(
+    source: ContactMap,
+    model: Model,
+    subjects: Mapping[Chromosome, Subject],
+    distance: int,
+    runner: Runner,
 ) -> Iterator[Pixels]:
-    stretches = split(source.chromosomes, max(PIXELS_PER_STRETCH // width, SHORTEST_STRETCH))
-    for stretch, rates in runner.map("Enhancing", estimate, stretches):
+    """Yield the whole map's pixels, with estimates in the bands of the subjects."""
+
+    def estimate(stretch: Stretch) -> np.ndarray:
+        subject = subjects.get(stretch.chromosome)
+        if subject is None or not subject.expected.coverage[stretch.start : stretch.stop].any():
+            return np.zeros((stretch.n_bins, 1), np.float32)
+        return compressible(model.estimate(subject, stretch.start, stretch.stop)[:, : distance + 1])
+
+    length = max(PIXELS_PER_STRETCH // working_width(distance), SHORTEST_STRETCH)
+    for stretch, rates in runner.map("Enhancing", estimate, split(source.chromosomes, length)):
         for first, observed in source.rows(stretch.offset, stretch.offset + stretch.n_bins):
             yield overlay(observed, first, rates[first - stretch.offset :][: observed.shape[0]])
-
-
-def _write(
-    path: Path, source: ContactMap, pixels: Iterator[Pixels], record: dict[str, Any], balance: bool
-) -> None:
-    columns = {"count": np.dtype(np.float32), OBSERVED_COLUMN: source.count_dtype}
-    inherited = source.metadata if isinstance(source.metadata, dict) else {"input": source.metadata}
-    metadata = {**inherited, METADATA_KEY: record}
-    with tempfile.TemporaryFile(dir=path.parent) as scratch:
-        balancer = Balancer(source.chromosomes, scratch)
-        runs = map(balancer.add, pixels) if balance else pixels
-        write_cooler(path, source.bins, runs, columns, source.assembly, metadata)
-        if balance:
-            log.info("Balancing")
-            weights, attributes = balancer.weights()
-            write_weights(path, weights, attributes)
-            if not attributes["converged"]:
-                log.warning(
-                    "Balancing did not converge: bins' sums vary by %.2g", attributes["var"]
-                )

@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from hicsr_plugin import __version__
-from hicsr_plugin.atomic import atomic_outputs, check_outputs
 from hicsr_plugin.archive import save_archive
+from hicsr_plugin.atomic import atomic_outputs, check_outputs
 from hicsr_plugin.enhance.backend import start_backend
 from hicsr_plugin.enhance.settings import TrainingSettings
 from hicsr_plugin.errors import InputError

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hicsr_plugin.enhance.corpus import SOURCE_WIDTH, Piece, Scale, hold_out
+from hicsr_plugin.enhance.corpus import SOURCE_WIDTH, Piece, hold_out
 from hicsr_plugin.errors import InputError
-from hicsr_plugin.maps.source import Chromosome, ContactMap
+from hicsr_plugin.maps.source import ContactMap
+from hicsr_plugin.workflows.scales import read_scales
 
 
 @dataclass
@@ -56,13 +57,6 @@ def read_training_data(
         data.training.append(training)
         data.validation.append(validation)
     return data
-
-
-def read_scales(source: ContactMap) -> dict[Chromosome, Scale]:
-    """Return what hicGAN normalises each chromosome by, from all of its cis reads."""
-    totals = {chromosome: source.cis_totals(chromosome) for chromosome in source.chromosomes}
-    most = max(reads for reads, _ in totals.values())
-    return {c: Scale(max(most, 1) / max(reads, 1), top) for c, (reads, top) in totals.items()}
 
 
 def _pieces(

@@ -1,4 +1,4 @@
-"""Prepare training batches ahead of their use. Workers never import Keras."""
+"""Prepare training examples ahead of their use. Workers never import Keras."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -15,7 +15,7 @@ _worker: dict[str, Callable[[int], Any]] = {}
 
 
 def prefetched(draw: Callable[[int], Any], steps: Iterable[int], workers: int) -> Iterator[Any]:
-    """Yield ``draw(step)`` for each step. Several workers are processes, as drawing holds the GIL."""
+    """Yield each ``draw(step)``. Several workers are processes, as drawing holds the GIL."""
     executor: Executor
     if workers > 1:
         env = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}

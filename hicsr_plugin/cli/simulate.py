@@ -1,0 +1,64 @@
+"""hicSimulate."""
+
+from collections.abc import Sequence
+
+import hicsr_plugin
+from hicsr_plugin.cli.common import Parser, reporting
+from hicsr_plugin.maps.recipe import Recipe
+
+RECIPE = {
+    "n_bins": ("--bins", "Bins in each chromosome."),
+    "width": ("--width", "Diagonals that hold reads."),
+    "depth": ("--depth", "Mean reads in a pixel ten bins from the diagonal."),
+    "site_spacing": ("--domainSize", "Mean bins between the sites that bound domains."),
+    "domains": ("--domains", "Strength of domains; 0 for none."),
+    "loops": ("--loops", "Typical height of a loop, as a multiple of its background; 0 for none."),
+    "stripes": ("--stripes", "Strength of stripes; 0 for none."),
+    "compartments": ("--compartments", "Strength of compartments; 0 for none."),
+    "pixel_noise": ("--overdispersion", "Standard deviation of each pixel's own log rate."),
+    "coverage_spread": ("--coverageSpread", "Standard deviation of bins' log coverage."),
+    "gaps": ("--gaps", "Share of bins with no reads."),
+}
+
+
+def parse_arguments(args: Sequence[str] | None = None) -> Parser:
+    """Return the parser, as HiCExplorer's commands do."""
+    parser = Parser("hicSimulate", "Simulate a Hi-C map whose rates, loops and domains are known.")
+    parser.required.add_argument(
+        "--outFileName",
+        "-o",
+        required=True,
+        metavar="NAME.cool",
+        help="The map to write. NAME.rates.cool, NAME.loops.bedpe and NAME.boundaries.bed go "
+        "beside it.",
+    )
+    plain = {
+        "--chromosomeCount": (1, "Number of chromosomes."),
+        "--binSize": (10_000, "Bin size in bp."),
+        "--replicate": (0, "Another number draws other reads from the same truth."),
+    }
+    add = parser.optional.add_argument
+    for flag, (value, text) in plain.items():
+        add(flag, type=int, default=value, metavar="N", help=f"{text} (Default: {value})")
+    for name, (flag, text) in RECIPE.items():
+        default = getattr(Recipe, name)
+        text = f"{text} (Default: {default})"
+        add(flag, dest=name, type=type(default), default=default, metavar="N", help=text)
+    parser.add_seed()
+    return parser.finish()
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run the command."""
+    parser = parse_arguments()
+    options = parser.parse_args(args)
+    with reporting(parser.prog):
+        files = hicsr_plugin.simulate_map(
+            options.outFileName,
+            Recipe(**{name: getattr(options, name) for name in RECIPE}),
+            n_chromosomes=options.chromosomeCount,
+            bin_size=options.binSize,
+            seed=options.seed,
+            replicate=options.replicate,
+        )
+        print(f"Wrote {files.counts}, {files.rates}, {files.loops} and {files.boundaries}")

@@ -1,0 +1,106 @@
+"""Measure a model on the user's own map, by holding back part of the reads."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hicsr_plugin.enhance.model import Model, Subject
+from hicsr_plugin.evaluate.gain import WIDTH, gain, ratio, stratum_sums
+from hicsr_plugin.maps.band import gaussian
+from hicsr_plugin.maps.expected import IGNORED_DIAGONALS
+
+FOLDS = 4
+SHOWN = 1 - 1 / FOLDS
+SIGMAS = (0.7, 1.5, 3.0, 7.0)
+
+
+@dataclass(frozen=True)
+class Window:
+    """The band of a part of a chromosome, with its reads dealt at random into `FOLDS` folds."""
+
+    chromosome: Subject
+    counts: np.ndarray
+    folds: list[np.ndarray]
+
+    @classmethod
+    def deal(cls, chromosome: Subject, counts: np.ndarray, rng: np.random.Generator) -> "Window":
+        """Deal the reads of ``counts``."""
+        folds, left = [], counts
+        for remaining in range(FOLDS, 0, -1):
+            folds.append(rng.binomial(left, 1 / remaining).astype(counts.dtype))
+            left = left - folds[-1]
+        return cls(chromosome, counts, folds)
+
+    def without(self, fold: int) -> Subject:
+        """Return the window as a model sees it while one fold is held back."""
+        return self.chromosome.thinned(self.counts - self.folds[fold], SHOWN)
+
+    def loss(self, rates: np.ndarray, fold: int) -> np.ndarray:
+        """Return each diagonal's squared error, less the square of the true rates.
+
+        Held-back reads ``y`` are independent of the rates ``r``, so ``r^2 - 2 r y (FOLDS - 1)``
+        estimates that without bias.
+        """
+        rates, held_back = rates[:, :WIDTH].astype(float), self.folds[fold][:, :WIDTH]
+        return (rates * (rates - 2 * (FOLDS - 1) * held_back.astype(float))).sum(axis=0)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Sums per diagonal, from which the gains follow."""
+
+    pixels: np.ndarray
+    reads: np.ndarray
+    squared_rates: np.ndarray
+    losses: np.ndarray
+    """A row for the model, and one for the smoother at each of `SIGMAS`."""
+
+    @classmethod
+    def total(cls, parts: Iterable["Errors"]) -> "Errors":
+        """Add up the sums of several windows."""
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(np.sum(field, axis=0) for field in fields))
+
+    def with_change(self, change: np.ndarray) -> "Errors":
+        """Return the errors of a model whose loss differs from this one's by ``change``."""
+        return replace(self, losses=np.vstack([self.losses[0] + change, self.losses[1:]]))
+
+    def gains(self) -> dict[str, float]:
+        """Return the gains of the model and of the smoother at its best width for each distance.
+
+        An error smaller than its own standard error counts as that, so that in a sample too
+        sparse to tell, the gain errs low.
+        """
+        weight = ratio(self.pixels, self.reads**2)
+        raw = stratum_sums(weight * self.reads)
+        noise = SHOWN * np.sqrt(stratum_sums(2 * weight**2 * self.squared_rates))
+        errors = stratum_sums(weight * (self.losses + self.squared_rates))
+        errors = np.where(noise > 0, np.maximum(errors, noise), np.nan)
+        return {"model": gain(raw, errors[0]), "smoother": gain(raw, errors[1:].min(axis=0))}
+
+
+def measure(model: Model, window: Window) -> Errors:
+    """Hold back each fold in turn, and score the model and the smoother on it.
+
+    Over all folds, the noise of the held-back reads cancels against that of ``n (n - 1)``, which
+    estimates the square of a pixel's true rate from all its reads ``n``.
+    """
+    losses = np.zeros((1 + len(SIGMAS), WIDTH))
+    for fold in range(FOLDS):
+        shown = window.without(fold)
+        estimates = [model.estimate(shown, 0, len(window.counts)), *_smoothed(shown)]
+        losses += np.array([window.loss(rates, fold) for rates in estimates]) / FOLDS
+    counts = window.counts[:, :WIDTH].astype(float)
+    pixels = (shown.expected.band(len(counts))[:, :WIDTH] > 0).sum(axis=0)
+    squares = SHOWN**2 * (counts * (counts - 1)).sum(axis=0)
+    return Errors(pixels, SHOWN * counts.sum(axis=0), squares, losses)
+
+
+def _smoothed(subject: Subject) -> list[np.ndarray]:
+    """Filter observed over expected with Gaussians, weighing pixels by their bins' coverage."""
+    n_bins, width = len(subject.expected.coverage), WIDTH + round(3 * max(SIGMAS))
+    expected, decay = subject.expected.band(n_bins)[:, :width], subject.expected.decay[:width]
+    used = np.nan_to_num(ratio(np.arange(width) >= IGNORED_DIAGONALS, decay)).astype(np.float32)
+    reads, coverage = subject.read(0, n_bins, width) * used, expected * used
+    return [expected * gaussian(reads, s) / (gaussian(coverage, s) + 1e-12) for s in SIGMAS]

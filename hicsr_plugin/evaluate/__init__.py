@@ -1,0 +1,1 @@
+"""Figures of merit, computed on bands and on lists of loops."""

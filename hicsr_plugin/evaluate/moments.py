@@ -1,0 +1,40 @@
+"""Compare two bands diagonal by diagonal, from sums that add up across chromosomes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hicsr_plugin.evaluate.gain import ratio, stratum_means
+
+# Below this relative squared error, the noise of the unseen reads decides the figure.
+ERROR_FLOOR = 1e-3
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Per diagonal, the rows ``n``, and the sums of ``a``, ``b``, ``a^2``, ``b^2`` and ``ab``."""
+
+    sums: np.ndarray
+
+    @classmethod
+    def of(cls, a: np.ndarray, b: np.ndarray, mask: np.ndarray) -> "Moments":
+        """Sum over the masked pixels."""
+        a, b = (np.multiply(band, mask, dtype=float) for band in (a, b))
+        products = [np.einsum("id,id->d", x, y) for x, y in ((a, a), (b, b), (a, b))]
+        return cls(np.array([mask.sum(axis=0), a.sum(axis=0), b.sum(axis=0), *products]))
+
+    def pearson(self) -> np.ndarray:
+        """Return each diagonal's correlation."""
+        n, a, b, aa, bb, ab = self.sums
+        return ratio(n * ab - a * b, np.sqrt(np.maximum((n * aa - a**2) * (n * bb - b**2), 0)))
+
+    def errors(self) -> np.ndarray:
+        """Return, by stratum, the relative squared error of ``a`` against reads ``b`` it never saw.
+
+        Each diagonal of ``a`` is scaled to ``b``, and the reads' Poisson noise is taken off:
+        ``mean((b - a)^2 - b) / mean(b)^2``.
+        """
+        n, a, b, aa, bb, ab = self.sums
+        scale = b / np.maximum(a, 1e-30)
+        errors = ratio(n * (bb - 2 * scale * ab + scale**2 * aa - b), b**2)
+        return np.maximum(stratum_means(errors), ERROR_FLOOR)

@@ -1,0 +1,56 @@
+"""Find the domain boundaries of a band with cooltools' insulation."""
+
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cooler
+import numpy as np
+import pandas as pd
+
+from hicsr_plugin.maps.pixels import band_pixels
+from hicsr_plugin.maps.write import write_balanced
+
+WINDOW_BINS = 10
+# The diamond reaches twice the window; the further diagonals steady the balancing.
+KEPT_DIAGONALS = 6 * WINDOW_BINS
+
+
+def insulation(band: np.ndarray) -> pd.DataFrame:
+    """Return each bin's ``score`` and whether it ``is_boundary``, after balancing the band.
+
+    Every map is balanced here, in the same way, whatever weights its file holds.
+    """
+    bins = cooler.binnify(pd.Series({"chromosome": len(band)}), 1)
+    pixels = band_pixels(band[:, :KEPT_DIAGONALS], 0)
+    if len(band) <= 2 * WINDOW_BINS or len(pixels["count"]) == 0:
+        return pd.DataFrame({"score": np.full(len(band), np.nan), "is_boundary": False})
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), _root_logger_kept():
+        import cooltools
+
+        warnings.simplefilter("ignore")
+        path = Path(folder) / "band.cool"
+        write_balanced(path, bins, [pixels], {"count": "f4"})
+        table = cooltools.insulation(cooler.Cooler(str(path)), [WINDOW_BINS])
+    columns = {
+        f"log2_insulation_score_{WINDOW_BINS}": "score",
+        f"is_boundary_{WINDOW_BINS}": "is_boundary",
+    }
+    return table.rename(columns=columns)[list(columns.values())]
+
+
+@contextmanager
+def _root_logger_kept() -> Iterator[None]:
+    """Silence cooltools, and undo the set-up of root logging that importing it does."""
+    root = logging.getLogger()
+    handlers, level, disabled = root.handlers[:], root.level, root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(disabled)
+        root.handlers[:] = handlers
+        root.setLevel(level)

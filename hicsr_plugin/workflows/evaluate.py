@@ -1,0 +1,159 @@
+"""Compare maps with a deep one, from their files to tables and a figure."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hicsr_plugin.atomic import atomic_outputs
+from hicsr_plugin.errors import InputError
+from hicsr_plugin.evaluate import maps
+from hicsr_plugin.evaluate.places import share_near
+from hicsr_plugin.maps.band import crop
+from hicsr_plugin.maps.source import Chromosome, ContactMap
+from hicsr_plugin.report.evaluation import plot_evaluation
+from hicsr_plugin.workflows.boundaries import insulation
+from hicsr_plugin.workflows.common import StrPath, check_seed
+from hicsr_plugin.workflows.loop_lists import TOLERANCE_BINS, LoopLists
+from hicsr_plugin.workflows.runner import progress_bar
+from hicsr_plugin.workflows.scales import read_scales
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The tables of an evaluation, and the files written. ``loops`` is empty without lists."""
+
+    maps: pd.DataFrame
+    distances: pd.DataFrame
+    loops: pd.DataFrame
+    files: list[Path]
+
+
+def evaluate_maps(
+    deep: StrPath,
+    low: StrPath,
+    matrices: Sequence[StrPath],
+    prefix: StrPath,
+    *,
+    chromosomes: Sequence[str] | None = None,
+    loops: Sequence[StrPath] = (),
+    deep_loops: StrPath | None = None,
+    chia_pet: StrPath | None = None,
+    ctcf_peaks: StrPath | None = None,
+    seed: int = 0,
+    progress: bool = False,
+) -> Evaluation:
+    """Score enhanced maps against a deep one, beside the raw map and a Gaussian filter of it.
+
+    Args:
+        deep: The deep map, in raw counts.
+        low: The shallow map that was enhanced, in raw counts.
+        matrices: The estimates, from any tool, on the same bins and at any scale.
+        prefix: ``PREFIX.maps.tsv``, ``PREFIX.distances.tsv`` and ``PREFIX.png`` are written,
+            and ``PREFIX.loops.tsv`` if there are loops to score.
+        chromosomes: The names to compare; by default all.
+        loops: BEDPE files to score.
+        deep_loops: The deep map's loops, for the share recovered.
+        chia_pet: ChIA-PET loops, for auROC and auPR. They need ``ctcf_peaks``.
+        ctcf_peaks: A BED file of peaks, whose random pairs stand for false loops.
+        seed: For those random pairs.
+        progress: Whether to draw a progress bar on standard error.
+
+    Raises:
+        InputError: If a file or a setting cannot be used. Nothing is written then.
+    """
+    check_seed(seed)
+    reference, raw = ContactMap(deep), ContactMap(low)
+    estimates = [ContactMap(matrix, as_reads=False) for matrix in matrices]
+    for source in (raw, *estimates):
+        reference.require_same_bins(source)
+    labels = _labels([(source.name, source.uri) for source in estimates])
+    sources = {maps.RAW: raw, **dict(zip(labels, estimates, strict=True))}
+    selected = reference.select(chromosomes)
+    texts = [Path(path) for path in loops]
+    lists = dict(zip(_labels([(path.name, str(path)) for path in texts]), texts, strict=True))
+    against = [Path(path) if path else None for path in (deep_loops, chia_pet, ctcf_peaks)]
+    loop_lists = LoopLists(reference, lists, *against)
+
+    endings = [".png", ".maps.tsv", ".distances.tsv"] + [".loops.tsv"] * any(against)
+    files = [Path(f"{prefix}{ending}") for ending in endings]
+    inputs = [reference.path, *(s.path for s in sources.values()), *texts, *filter(None, against)]
+    with atomic_outputs(files, inputs) as (picture, *tables):
+        summary, distances, covered = _compare(reference, sources, selected, progress)
+        result = Evaluation(summary, distances, loop_lists.score(covered, seed), files)
+        frames = (summary.reset_index(), distances, result.loops.reset_index())
+        for path, frame in zip(tables, frames, strict=False):
+            frame.to_csv(path, sep="\t", index=False, float_format="%.5g", na_rep="NA")
+        plot_evaluation(summary, distances).savefig(picture, format="png", dpi=130)
+    return result
+
+
+def _labels(names: Sequence[tuple[str, str]]) -> list[str]:
+    """Label files by name, or by their whole path where the name would not tell them apart."""
+    taken = Counter([maps.RAW, maps.GAUSSIAN, maps.DEEP, *(name for name, _ in names)])
+    labels = [
+        name if taken[name] == 1 else f"./{path}" if path == name else path for name, path in names
+    ]
+    if len(set(labels)) < len(labels):
+        raise InputError(f"{Counter(labels).most_common(1)[0][0]} is given twice")
+    return labels
+
+
+def _compare(
+    deep: ContactMap,
+    sources: Mapping[str, ContactMap],
+    chromosomes: list[Chromosome],
+    progress: bool,
+) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
+    """Return the figures by map and by distance, and which of the genome's bins were compared."""
+    comparison, scales = maps.Comparison(deep.bin_size), read_scales(deep)
+    covered, tracks = np.zeros(len(deep.bins), bool), []
+    with progress_bar("Comparing", sum(c.n_bins for c in chromosomes), "bins", progress) as bar:
+        for chromosome in chromosomes:
+            whole = deep.band(chromosome, 0, chromosome.n_bins, maps.WIDTH)
+            bins = np.flatnonzero(maps.covered_bins(whole))
+            covered[chromosome.offset + bins] = True
+            if len(bins):
+                start, stop = int(bins[0]) // maps.TILE * maps.TILE, int(bins[-1]) + 1
+                raw, *others = (
+                    crop(source.band(chromosome, start, stop, maps.WIDTH), 0, stop - start)
+                    for source in sources.values()
+                )
+                bands = {maps.RAW: raw, maps.GAUSSIAN: maps.gaussian_baseline(raw)}
+                bands |= dict(zip(list(sources)[1:], others, strict=True))
+                comparison.add(whole[start:stop], scales[chromosome], bands)
+                bands[maps.DEEP] = whole[start:stop]
+                tracks.append(pd.concat({k: insulation(band) for k, band in bands.items()}, axis=1))
+            bar.update(chromosome.n_bins)
+    if not tracks:
+        raise InputError(f"{deep.uri} has no reads near the diagonal in these chromosomes")
+    comparison.require_deeper(deep.uri)
+    log.info(
+        "Gain is measured against the deep map"
+        + (", less the raw map's reads, which it holds" if comparison.raw_is_subset else "")
+    )
+    return comparison.summary().join(_agreement(tracks)), comparison.by_distance(), covered
+
+
+def _agreement(tracks: list[pd.DataFrame]) -> pd.DataFrame:
+    """Compare each map's insulation and boundaries, over all chromosomes, with the deep map's."""
+    table = pd.concat(tracks, keys=range(len(tracks)))
+    # A chromosome's number, made larger than the tolerance, keeps its neighbours out of reach.
+    places = np.array(table.index.to_list()) * [10 * TOLERANCE_BINS, 1]
+    deep, rows = table[maps.DEEP], {}
+    for label in table.columns.unique(0).drop(maps.DEEP):
+        ours, theirs = (
+            places[track["is_boundary"].to_numpy(bool)] for track in (table[label], deep)
+        )
+        rows[label] = {
+            "insulation_r": table[label]["score"].corr(deep["score"], min_periods=3),
+            "boundary_recall": share_near(theirs, ours, TOLERANCE_BINS),
+            "boundary_precision": share_near(ours, theirs, TOLERANCE_BINS),
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")

@@ -1,0 +1,128 @@
+"""Score lists of loops from their files, over the part of a map that holds reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hicsr_plugin.call.loops import SHORTEST_LOOP
+from hicsr_plugin.errors import InputError
+from hicsr_plugin.evaluate.places import random_pairs, separation, share_near
+from hicsr_plugin.maps.source import ContactMap
+from hicsr_plugin.tracks.intervals import BED, BEDPE, read_intervals
+from hicsr_plugin.workflows.common import DEFAULT_DISTANCE_BINS
+
+TOLERANCE_BINS = 2
+# Chromosomes lie this far apart on the one axis, so that nothing is near across two of them.
+CHROMOSOME_SPACING = 2**36
+
+
+@dataclass(frozen=True)
+class Places:
+    """Loops or peaks, as midpoints on one axis and as bins, with a column for each end."""
+
+    positions: np.ndarray
+    bins: np.ndarray
+
+    @classmethod
+    def read(cls, path: Path, columns: list[str], source: ContactMap) -> "Places":
+        """Keep the distinct rows that lie on the map, and loops only at a loop's distances."""
+        table = read_intervals(path, columns)
+        numbers = {_plain(c.name): number for number, c in enumerate(source.chromosomes)}
+        numbers |= {c.name: number for number, c in enumerate(source.chromosomes)}
+        names = table.iloc[:, ::3].map(
+            lambda name: numbers.get(name, numbers.get(_plain(name), -1))
+        )
+        chromosome = names.to_numpy(int)
+        if len(table) and (chromosome < 0).all():
+            raise InputError(
+                f"{path} names no chromosome of the map: it has {table.iloc[0, 0]}, "
+                f"where the map has {source.chromosomes[0].name}"
+            )
+        middle = (
+            np.sort(table.iloc[:, 1::3].to_numpy() + table.iloc[:, 2::3].to_numpy(), axis=1) // 2
+        )
+        offsets, sizes = np.array([(c.offset, c.n_bins) for c in source.chromosomes]).T
+        within = (middle - source.bins["start"].to_numpy()[offsets][chromosome]) // source.bin_size
+        valid = (chromosome >= 0) & (chromosome == chromosome[:, :1])
+        keep = (valid & (within >= 0) & (within < sizes[chromosome])).all(axis=1)
+        if columns == BEDPE:
+            span = middle[:, 1] - middle[:, 0]
+            keep &= (span >= _spans(source)[0]) & (span <= _spans(source)[1])
+        positions = (chromosome * CHROMOSOME_SPACING + middle)[keep]
+        positions, first = np.unique(positions, return_index=True, axis=0)
+        return cls(positions, (offsets[chromosome] + within)[keep][first])
+
+    def on(self, covered: np.ndarray) -> "Places":
+        """Return the places whose ends all lie in covered bins."""
+        keep = covered[self.bins].all(axis=1)
+        return Places(self.positions[keep], self.bins[keep])
+
+
+class LoopLists:
+    """The lists to score, and what to score them against. All files are read at the start."""
+
+    def __init__(
+        self,
+        source: ContactMap,
+        lists: Mapping[str, Path],
+        deep_loops: Path | None,
+        chia_pet: Path | None,
+        ctcf_peaks: Path | None,
+    ) -> None:
+        """Read the files, or raise `InputError`."""
+        if (chia_pet is None) != (ctcf_peaks is None):
+            raise InputError("ChIA-PET loops and CTCF peaks go together; give both or neither")
+        if lists and not (deep_loops or chia_pet):
+            raise InputError("lists of loops need the deep map's loops or ChIA-PET loops to match")
+        if (deep_loops or chia_pet) and not (lists or (deep_loops and chia_pet)):
+            raise InputError("there are loops to match against, but no list of loops to score")
+        self._source = source
+        self._lists = {label: Places.read(path, BEDPE, source) for label, path in lists.items()}
+        self._deep = Places.read(deep_loops, BEDPE, source) if deep_loops else None
+        self._true = Places.read(chia_pet, BEDPE, source) if chia_pet else None
+        self._peaks = Places.read(ctcf_peaks, BED, source) if ctcf_peaks else None
+
+    def score(self, covered: np.ndarray, seed: int) -> pd.DataFrame:
+        """Return a row for each list, counting only loops between covered bins."""
+        lists = {label: places.on(covered) for label, places in self._lists.items()}
+        deep = self._deep.on(covered) if self._deep else None
+        lists |= {"deep": deep} if deep else {}
+        rows: dict[str, dict[str, float]] = {k: {"loops": len(v.bins)} for k, v in lists.items()}
+        pairs = self._true_and_false(covered, seed)
+        for label, calls in lists.items():
+            if deep:
+                ours, theirs = (self._in_bins(places) for places in (calls, deep))
+                rows[label]["recovered"] = share_near(theirs, ours, TOLERANCE_BINS)
+                rows[label]["precision"] = share_near(ours, theirs, TOLERANCE_BINS)
+            if pairs:
+                rows[label] |= separation(calls.positions, *pairs)
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("list")
+
+    def _in_bins(self, places: Places) -> np.ndarray:
+        return places.bins + places.positions // CHROMOSOME_SPACING * CHROMOSOME_SPACING
+
+    def _true_and_false(
+        self, covered: np.ndarray, seed: int
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        if self._true is None or self._peaks is None:
+            return None
+        true, peaks = self._true.on(covered).positions, self._peaks.on(covered).positions
+        tolerance = TOLERANCE_BINS * self._source.bin_size
+        false = random_pairs(peaks, len(true), _spans(self._source), true, tolerance, seed)
+        if not 0 < len(true) == len(false):
+            raise InputError(
+                f"where the deep map has reads there are {len(true)} ChIA-PET loops and "
+                f"{len(peaks)} CTCF peaks, too few to compare; check the assembly"
+            )
+        return true, false
+
+
+def _plain(name: str) -> str:
+    return name.lower().removeprefix("chr")
+
+
+def _spans(source: ContactMap) -> tuple[int, int]:
+    return SHORTEST_LOOP * source.bin_size, DEFAULT_DISTANCE_BINS * source.bin_size
