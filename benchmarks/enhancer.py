@@ -1,4 +1,4 @@
-"""What the shipped generator invents and erases, on simulated maps: python -m benchmarks.enhancer."""
+"""What the generator invents and erases in simulated maps: python -m benchmarks.enhancer."""
 
 from dataclasses import replace
 

@@ -34,12 +34,12 @@ def load_archive(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, list[
     if not path.is_file():
         raise InputError(f"{path} does not exist")
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
             header = json.loads(file["header"].item())
             found, version = header["format"], header["format_version"]
             sizes = header.pop("arrays") if (found, version) == (kind, FORMAT_VERSION) else {}
             groups = {n: [file[f"{n}/{i}"] for i in range(size)] for n, size in sizes.items()}
-    except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is not a {kind} of hicsr_plugin, or is damaged") from error
     if found != kind:
         raise InputError(f"{path} is a {found}, not a {kind}")

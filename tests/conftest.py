@@ -7,6 +7,7 @@ from scipy.linalg import block_diag
 
 from hicsr_plugin import call_loops, enhance_map, simulate_map
 from hicsr_plugin.enhance.backend import start_backend
+from hicsr_plugin.enhance.model import ModelFile
 from hicsr_plugin.maps.band import to_square
 from hicsr_plugin.maps.recipe import Recipe
 from hicsr_plugin.maps.simulate import simulate
@@ -23,6 +24,11 @@ GENOME = {"chr1": 531, "empty": 7, "chr2": 301, "tiny": 3}
 def backend():
     """Start Keras before any test imports it, as the workflows do."""
     return start_backend(2, 2)
+
+
+@pytest.fixture(scope="session")
+def model():
+    return ModelFile.read().load()
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,18 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import correlate
 
-from hicsr_plugin.maps.band import Neighbourhood, coarsen, crop, flip, to_square, window
+from hicsr_plugin.maps.band import (
+    Neighbourhood,
+    coarsen,
+    crop,
+    flip,
+    patches,
+    smooth,
+    to_square,
+    window,
+)
 
 
 @st.composite
@@ -42,3 +52,21 @@ def test_neighbours_are_those_of_the_matrix(band, down, right):
     within_band = to_square(np.ones_like(band))
     seen = to_square(Neighbourhood(band, 3).at(down, right))
     assert np.array_equal(np.triu(seen), np.triu(shifted * within_band))
+
+
+@given(bands(), st.integers(0, 4))
+def test_smoothing_is_that_of_the_symmetric_matrix(band, reach):
+    kernel = 1 / (1 + np.abs(np.arange(-reach, reach + 1)))
+    filtered = correlate(to_square(band).astype(float), np.outer(kernel, kernel), mode="constant")
+    within_band = to_square(np.ones_like(band))
+    np.testing.assert_allclose(to_square(smooth(band, kernel)), filtered * within_band, rtol=1e-5)
+
+
+@given(bands(), st.integers(0, 3))
+def test_a_patch_is_a_square_of_the_upper_triangle(band, reach):
+    padded, size = np.pad(np.triu(to_square(band)), reach), 2 * reach + 1
+    rows, distances = np.nonzero(band)
+    for patch, i, j in zip(
+        patches(band, rows, distances, reach), rows, rows + distances, strict=True
+    ):
+        assert np.array_equal(patch, padded[i : i + size, j : j + size])

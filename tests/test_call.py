@@ -4,11 +4,13 @@ import cooler
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from hicsr_plugin import call_loops, simulate_map
+from hicsr_plugin.call import shapes, train_shapes
 from hicsr_plugin.call.background import survey
 from hicsr_plugin.call.dispersion import fit_dispersion
-from hicsr_plugin.call.fdr import q_values
+from hicsr_plugin.call.fdr import loop_probabilities, q_values
 from hicsr_plugin.maps.band import crop, second_bins, to_square
 from hicsr_plugin.maps.recipe import Recipe
 from hicsr_plugin.maps.simulate import simulate
@@ -43,7 +45,7 @@ def test_one_loop_is_reported_with_its_place_and_figures(tmp_path):
     assert loop.observed == counts[focus].sum()
     assert loop.expected == pytest.approx(rates[focus].sum(), rel=0.15)
     assert loop.enrichment == pytest.approx(loop.observed / loop.expected, rel=1e-3)
-    assert loop.pvalue < loop.qvalue < 1e-6
+    assert loop.pvalue < 1e-9 and loop.qvalue < 0.01 and loop.probability > 0.99
     probability = dense(result.cool)
     assert probability[149:152, 189:192].min() > 0.9
     assert (np.triu(probability) > 0.5).sum() < 40
@@ -88,11 +90,27 @@ def test_dispersion_is_measured(ratio):
     assert dispersion.at(np.array([0.7, 2, 8])) == pytest.approx(ratio, rel=0.06)
 
 
-def test_q_values_count_every_pixel_tested():
-    tested = np.zeros(100)
-    tested[20] = 1000
-    q = q_values(np.array([3e-5, 1e-6, 2.4e-5, 0.5]), np.full(4, 20), tested)
-    assert q == pytest.approx([0.01, 0.001, 0.01, 1])
+def test_a_q_value_is_the_mean_error_of_all_calls_as_sure():
+    q = q_values(np.array([0.6, 1.0, 0.9, 0.6, 0.1]))
+    assert q == pytest.approx([0.225, 0, 0.05, 0.225, 0.36])
+
+
+def test_the_same_evidence_counts_for_less_in_a_map_without_loops():
+    alone, _ = loop_probabilities(np.array([2.0, -3, -3]), 10_000)
+    among_loops, abundance = loop_probabilities(np.r_[2.0, np.full(100, 30)], 10_000)
+    assert alone[0] < 0.001
+    assert abundance == pytest.approx(0.504, abs=0.001)
+    assert among_loops[0] == pytest.approx(0.504 * np.e**2 / (1 + 0.504 * np.e**2), abs=0.001)
+
+
+def test_the_shape_network_can_be_fitted_again(tmp_path, monkeypatch):
+    train_shapes.train(tmp_path / "shapes.npz", n_maps=12)
+    examples = [train_shapes.labelled_foci(seed) for seed in range(100, 106)]
+    inputs, labels = (np.concatenate(part) for part in zip(*examples, strict=True))
+    shipped = roc_auc_score(labels, shapes.log_odds(inputs[None]))
+    monkeypatch.setattr(shapes, "SHAPE_MODEL", tmp_path / "shapes.npz")
+    monkeypatch.setattr(shapes, "_layers", shapes._layers.__wrapped__)
+    assert 0.85 < roc_auc_score(labels, shapes.log_odds(inputs[None])) < shipped
 
 
 def test_threads_and_stretches_do_not_change_the_result(genome, calls, tmp_path, monkeypatch):
@@ -116,8 +134,8 @@ def test_options_narrow_the_list(genome, calls, tmp_path):
     narrow = call_loops(genome, tmp_path / "a.bedpe", chromosomes=["chr1"], max_distance=300_000)
     assert set(narrow.loops.chrom1) == {"chr1"} < set(calls.loops.chrom1)
     assert (narrow.loops.start2 - narrow.loops.start1).max() <= 300_000
-    strict = call_loops(genome, tmp_path / "b.bedpe", fdr=1e-4).loops
-    assert strict.equals(calls.loops[calls.loops.qvalue <= 1e-4].reset_index(drop=True))
+    strict = call_loops(genome, tmp_path / "b.bedpe", fdr=0.005).loops
+    assert strict.equals(calls.loops[calls.loops.qvalue <= 0.005].reset_index(drop=True))
     assert 0 < len(strict) < len(calls.loops)
 
 

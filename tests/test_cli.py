@@ -23,7 +23,9 @@ def run(*command, **options):
     return subprocess.run(command, capture_output=True, text=True, env=environment, **options)
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize(
+    "name", [*COMMANDS, "hicTrainGAN", "hicEvaluateEnhancement", "hicSimulate"]
+)
 def test_help_follows_hicexplorer_and_imports_nothing_heavy(name):
     result = run(sys.executable, "-X", "importtime", BIN / name, "--help", check=True)
     assert "Required arguments" in result.stdout and "(Default:" in result.stdout
@@ -37,7 +39,7 @@ def test_the_two_commands_chain_with_no_options_and_no_chatter(genome, calls, tm
     result = run(BIN / "hicEnhanceGAN", "-m", "my map.cool", cwd=tmp_path, check=True)
     lines = [line for line in result.stderr.splitlines() if line and "%|" not in line]
     assert lines[0].startswith("Running TensorFlow") and "PU" in lines[0]
-    assert lines[1:] == ["Balancing"]
+    assert len(lines) == 2 and lines[1].startswith("Held-back check: as accurate as")
     result = run(BIN / "hicZipCall", "-m", "my map.enhanced.cool", cwd=tmp_path, check=True)
     assert result.stdout.startswith(f"{len(calls.loops)} loops at a false discovery rate of 0.1")
     endings = ["cool", *(f"enhanced.calls.{k}" for k in ("bedpe", "cool", "json")), "enhanced.cool"]

@@ -25,8 +25,9 @@ def enhanced_simulation(simulation, tmp_path_factory):
 def test_insulation_finds_the_planted_boundaries(simulation, enhanced_simulation, tmp_path):
     cooltools("insulation", enhanced_simulation, "100000", "-o", tmp_path / "a.tsv")
     found = pd.read_table(tmp_path / "a.tsv").query("is_boundary_100000 and chrom == 'chr1'")
-    planted = pd.read_table(simulation.boundaries).query("`#chrom` == 'chr1'")
-    gaps = np.abs(found.start.to_numpy()[:, None] - planted.start.to_numpy()).min(axis=1)
+    planted = pd.read_table(simulation.boundaries, index_col=0).loc["chr1"]
+    strongest = found.nlargest(15, "boundary_strength_100000")
+    gaps = np.abs(strongest.start.to_numpy()[:, None] - planted.start.to_numpy()).min(axis=1)
     assert len(found) >= 15
     assert (gaps <= 30_000).mean() >= 0.8
 

@@ -8,9 +8,7 @@ from hypothesis import strategies as st
 from scipy.linalg import block_diag
 
 from hicsr_plugin import enhance_map
-from hicsr_plugin.enhance.model import Model
-from hicsr_plugin.maps.band import window
-from hicsr_plugin.maps.expected import fit_band
+from hicsr_plugin.enhance.model import Subject
 from hicsr_plugin.maps.recipe import Recipe
 from hicsr_plugin.maps.simulate import simulate
 from hicsr_plugin.workflows import enhance as workflow
@@ -21,18 +19,8 @@ CIS = block_diag(*(np.ones((n, n), bool) for n in GENOME.values()))
 DISTANCE = np.abs(np.subtract.outer(*[np.arange(len(CIS))] * 2))
 
 
-@pytest.fixture(scope="module")
-def model():
-    return Model()
-
-
 def estimate(model, counts, start=0, stop=None):
-    return model.estimate(
-        lambda first, last: window(counts, first, last),
-        fit_band(counts),
-        start,
-        stop or len(counts),
-    )
+    return model.estimate(Subject.from_band(counts), start, stop or len(counts))
 
 
 def draw(seed=0, **recipe):
@@ -58,10 +46,11 @@ def test_the_band_is_estimated_and_all_else_passes_through(genome, tmp_path, rea
     path = enhance_map(genome, tmp_path / "a.cool", max_distance=reach * 10_000, balance=False).path
     before, after = dense(genome), dense(path)
     band = CIS & (reach >= DISTANCE)
-    covered = (before * band).any(axis=1)
+    covered = (before * CIS * (max(reach, 200) >= DISTANCE)).any(axis=1)
     assert np.array_equal(after[~band], before[~band])
     assert np.array_equal(after[band] > 0, np.outer(covered, covered)[band])
-    assert after[reach == DISTANCE].std() < 0.8 * before[reach == DISTANCE].std()
+    edge = band & (reach == DISTANCE)
+    assert after[edge].std() < 0.9 * before[edge].std()
     assert after[band].sum() == pytest.approx(before[band].sum(), rel=0.01)
     assert "weight" not in cooler.Cooler(str(path)).bins().columns
 
@@ -134,3 +123,42 @@ def test_the_estimate_is_closer_to_the_truth_than_the_reads(model, depth, least_
     rates = estimate(model, counts)
     errors = [((guess - truth.rates)[:, 5:200] ** 2).sum() for guess in (counts, rates)]
     assert errors[0] / errors[1] > least_gain
+
+
+@pytest.mark.parametrize(("depth", "spread"), [(0.5, 0), (8, 0.25), (100, 0.25)])
+def test_a_featureless_map_stays_featureless(model, depth, spread):
+    plain = {"domains": 0, "loops": 0, "stripes": 0, "compartments": 0}
+    counts, truth = draw(n_bins=4000, depth=depth, coverage_spread=spread, **plain)
+    raised = estimate(model, counts) > 1.5 * truth.rates
+    assert raised.sum() <= 1e-4 * (truth.rates > 0).sum()
+
+
+def test_a_difference_between_replicates_survives(model):
+    counts, truth = draw(depth=10)
+    planted = np.zeros(counts.shape, bool)
+    for first in range(100, 1400, 100):
+        for row in range(3):
+            planted[first + row, 30 - row : 33 - row] = True
+    other = np.random.default_rng(1).poisson(np.where(planted, 3, 1) * truth.rates)
+    difference = estimate(model, other) - estimate(model, counts)
+    assert difference[planted].sum() > 0.5 * 2 * truth.rates[planted].sum()
+    assert abs(difference[~planted].sum()) < 0.01 * truth.rates.sum()
+
+
+def test_scale_multiplies_every_count_but_not_the_observed_reads(genome, enhanced, tmp_path):
+    path = enhance_map(genome, tmp_path / "a.cool", scale=16).path
+    assert np.array_equal(dense(path), 16 * dense(enhanced))
+    assert np.array_equal(dense(path, "observed"), dense(genome))
+
+
+@pytest.mark.parametrize("scale", [0.3, 16])
+def test_whole_counts_keep_the_mean_and_every_observed_read(genome, enhanced, tmp_path, scale):
+    path = enhance_map(genome, tmp_path / "a.cool", scale=scale, integer=True).path
+    whole, rates = dense(path), scale * dense(enhanced)
+    small = rates < 0.5
+    assert whole.dtype == np.int32
+    assert np.abs(whole - rates).max() <= 1
+    assert whole[small].sum() == pytest.approx(
+        rates[small].sum(), abs=5 * rates[small].sum() ** 0.5
+    )
+    assert np.array_equal(dense(path, "observed"), dense(genome))

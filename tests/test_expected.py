@@ -31,9 +31,9 @@ def test_coverage_is_shrunk_where_reads_are_few():
 
 @pytest.mark.parametrize("missing", [slice(0, 2), slice(60, None)])
 def test_diagonals_that_a_file_lacks_are_not_filled_in(missing):
-    counts, rates = draw(np.ones(500), 100)
+    counts, rates = draw(np.ones(500), 1000)
     counts[:, missing] = rates[:, missing] = 0
-    assert fit_band(counts).band(500) == pytest.approx(rates, rel=0.35)
+    assert fit_band(counts).band(500) == pytest.approx(rates, rel=0.15)
 
 
 def test_far_diagonals_empty_by_chance_keep_a_rate():

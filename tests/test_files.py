@@ -108,7 +108,7 @@ def test_weights_are_coolers_own_at_mean_one(genome, tmp_path):
     source = ContactMap(genome)
     table = cooler.Cooler(str(genome)).pixels()[:]
     with tempfile.TemporaryFile() as scratch:
-        balancer = Balancer(source.chromosomes, scratch)
+        balancer = Balancer(source.bins["chrom"].cat.codes.to_numpy(), scratch)
         for start in range(0, len(table), 20_001):
             balancer.add({name: table[name].to_numpy()[start:][:20_001] for name in table})
         weights, attributes = balancer.weights()

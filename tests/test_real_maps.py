@@ -30,6 +30,7 @@ def test_gain_on_the_six_cases(shared, tmp_path):
         deep, low = (shared / f"data/test/{name}.{kind}.cool" for kind in ("deep", level))
         scores.append(score(shared, "map", deep, low, enhance_map(low, tmp_path / "a.cool").path))
     assert np.exp(np.log([row["gain"] for row in scores]).mean()) >= 16.5
+    assert scores[1]["gain"] >= 24
     assert max(row["decay_distortion"] for row in scores) < 0.1
 
 
@@ -40,7 +41,7 @@ def test_f1_on_the_four_cases(shared, tmp_path):
         matrix = shared / f"data/test/GM12878_{name}.cool"
         calls = call_loops(matrix, tmp_path / "a.bedpe")
         scores.append(score(shared, "loops", matrix, calls.bedpe, *lists)["f1"])
-    assert np.mean(scores) >= 0.55
+    assert np.mean(scores) >= 0.62
 
 
 def test_clumps_of_single_cell_reads_are_not_loops(shared, tmp_path):

@@ -58,6 +58,22 @@ def fit_dispersion(samples: Iterable[tuple[Landscape, np.ndarray]]) -> Dispersio
     return Dispersion(tuple((means / pixels).tolist()), tuple(ratio.tolist()))
 
 
+def fit_clumping(samples: Iterable[tuple[Landscape, np.ndarray]]) -> float:
+    """Return variance over mean as the mean tends to zero, or 1 unless that is clearly above 1.
+
+    Differences between pixels' rates fade at low counts. Duplicated reads do not.
+    """
+    sums = sum((_octave_sums(*sample) for sample in samples), np.zeros((6, OCTAVES)))
+    pixels, means, squares, variances = sums[:4, sums[3] >= SMALLEST_VARIANCE]
+    if len(pixels) < 3:
+        return 1.0
+    mean, ratio = means / pixels, squares / variances
+    # Chance, and a little structure at every depth, limit how well each ratio is known.
+    error = ratio * np.sqrt(2 / pixels + 1 / variances + (0.01 * mean) ** 2)
+    (_, intercept), covariance = np.polyfit(mean, ratio, 1, w=1 / error, cov="unscaled")
+    return float(intercept) if intercept > max(1 + 3 * covariance[1, 1] ** 0.5, 1.03) else 1.0
+
+
 def _octave_sums(land: Landscape, mask: np.ndarray) -> np.ndarray:
     """Sum pixels, means, and the squared errors and variances of pixels and then of blocks."""
     reads, block_mean = _block_sums(land.counts), _block_sums(land.surround)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from sklearn.neural_network import MLPClassifier
@@ -81,9 +82,11 @@ def _recipe(rng: np.random.Generator) -> Recipe:
         "fragment_noise": (0.8, 0.03, 0.25),
         "gaps": (0.8, 0.005, 0.1),
     }
-    for name, (chance, low, high) in optional.items():
-        plain = replace(plain, **{name: log_uniform(rng, low, high) * (rng.random() < chance)})
-    return plain
+    strengths: dict[str, Any] = {
+        name: log_uniform(rng, low, high) * (rng.random() < chance)
+        for name, (chance, low, high) in optional.items()
+    }
+    return replace(plain, **strengths)
 
 
 def _with_artefacts(counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:

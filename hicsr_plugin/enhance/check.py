@@ -22,15 +22,32 @@ class Window:
     chromosome: Subject
     counts: np.ndarray
     folds: list[np.ndarray]
+    variance: np.ndarray
+    """An estimate of each diagonal's summed variance of counts."""
 
     @classmethod
-    def deal(cls, chromosome: Subject, counts: np.ndarray, rng: np.random.Generator) -> "Window":
-        """Deal the reads of ``counts``."""
+    def deal(
+        cls,
+        chromosome: Subject,
+        counts: np.ndarray,
+        rng: np.random.Generator,
+        sizes: np.ndarray | None = None,
+    ) -> "Window":
+        """Deal the reads of ``counts`` one by one, or in clumps.
+
+        Duplicated reads would put the same noise in every fold. If a pixel is negative binomial
+        of size ``sizes``, a beta-binomial deal makes its folds independent again.
+        """
         folds, left = [], counts
-        for remaining in range(FOLDS, 0, -1):
-            folds.append(rng.binomial(left, 1 / remaining).astype(counts.dtype))
+        for remaining in range(FOLDS, 1, -1):
+            share: float | np.ndarray = 1 / remaining
+            if sizes is not None:
+                share = rng.beta(sizes / FOLDS, sizes / FOLDS * (remaining - 1))
+            folds.append(rng.binomial(left, share).astype(counts.dtype))
             left = left - folds[-1]
-        return cls(chromosome, counts, folds)
+        folds.append(left)
+        variance = counts if sizes is None else FOLDS * np.var(folds, axis=0, ddof=1)
+        return cls(chromosome, counts, folds, variance[:, :WIDTH].sum(axis=0, dtype=float))
 
     def without(self, fold: int) -> Subject:
         """Return the window as a model sees it while one fold is held back."""
@@ -52,6 +69,7 @@ class Errors:
 
     pixels: np.ndarray
     reads: np.ndarray
+    variance: np.ndarray
     squared_rates: np.ndarray
     losses: np.ndarray
     """A row for the model, and one for the smoother at each of `SIGMAS`."""
@@ -73,8 +91,9 @@ class Errors:
         sparse to tell, the gain errs low.
         """
         weight = ratio(self.pixels, self.reads**2)
-        raw = stratum_sums(weight * self.reads)
-        noise = SHOWN * np.sqrt(stratum_sums(2 * weight**2 * self.squared_rates))
+        raw = stratum_sums(weight * self.variance)
+        noise = SHOWN * np.sqrt(np.maximum(stratum_sums(2 * weight**2 * self.squared_rates), 0))
+        noise *= self.variance.sum() / max(self.reads.sum(), 1)
         errors = stratum_sums(weight * (self.losses + self.squared_rates))
         errors = np.where(noise > 0, np.maximum(errors, noise), np.nan)
         return {"model": gain(raw, errors[0]), "smoother": gain(raw, errors[1:].min(axis=0))}
@@ -83,8 +102,8 @@ class Errors:
 def measure(model: Model, window: Window) -> Errors:
     """Hold back each fold in turn, and score the model and the smoother on it.
 
-    Over all folds, the noise of the held-back reads cancels against that of ``n (n - 1)``, which
-    estimates the square of a pixel's true rate from all its reads ``n``.
+    Over all folds, the noise of the held-back reads cancels against that of ``n^2 - variance``,
+    which estimates the square of a pixel's true rate from all its reads ``n``.
     """
     losses = np.zeros((1 + len(SIGMAS), WIDTH))
     for fold in range(FOLDS):
@@ -93,8 +112,8 @@ def measure(model: Model, window: Window) -> Errors:
         losses += np.array([window.loss(rates, fold) for rates in estimates]) / FOLDS
     counts = window.counts[:, :WIDTH].astype(float)
     pixels = (shown.expected.band(len(counts))[:, :WIDTH] > 0).sum(axis=0)
-    squares = SHOWN**2 * (counts * (counts - 1)).sum(axis=0)
-    return Errors(pixels, SHOWN * counts.sum(axis=0), squares, losses)
+    squares = SHOWN**2 * ((counts**2).sum(axis=0) - window.variance)
+    return Errors(pixels, SHOWN * counts.sum(axis=0), SHOWN * window.variance, squares, losses)
 
 
 def _smoothed(subject: Subject) -> list[np.ndarray]:

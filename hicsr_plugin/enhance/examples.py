@@ -67,7 +67,7 @@ class Examples:
     def _real(self, rng: np.random.Generator) -> _Draw:
         piece = self.corpus.pieces[rng.choice(len(self.corpus.pieces), p=self.corpus.chances)]
         last = max(len(piece.deep) - WINDOW_BINS, 0)
-        start = rng.integers(-FEWEST_BINS // 4, last + FEWEST_BINS // 4)
+        start = int(rng.integers(-FEWEST_BINS // 4, last + FEWEST_BINS // 4))
         piece = piece.apply(crop, max(start, 0), start + WINDOW_BINS)
         if rng.random() < 0.5:
             piece = piece.apply(flip)
@@ -145,7 +145,7 @@ def _example(
     # In use, the decay is the whole chromosome's and fits a window only roughly.
     shift, tilt, level = rng.normal(0, [0.05, 0.08, 0.2])
     decay = expected.decay * np.exp(shift + tilt * np.log((distance + 4) / 20) - 2 * level)
-    start = -rng.integers(WINDOW_BINS - len(counts) + 1)
+    start = -int(rng.integers(WINDOW_BINS - len(counts) + 1))
     stop = start + WINDOW_BINS
     coverage = expected.rows(start, stop).coverage * np.exp(level)
     padded = [window(band, start, stop) for band in (counts, *targets)]

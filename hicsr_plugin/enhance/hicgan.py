@@ -51,7 +51,7 @@ def generator(residual_blocks: int, precision: str = "float32") -> keras.Model:
 
 def discriminator(blocks: int, precision: str = "float32") -> keras.Model:
     """Return the discriminator. It gives logits: its sigmoid is part of the loss."""
-    leaky = {"activation": "leaky_relu"}  # Keras's slope is the paper's 0.2.
+    leaky: dict[str, Any] = {"activation": "leaky_relu"}  # Keras's slope is the paper's 0.2.
     inputs = keras.Input((TILE, TILE, 1))
     hidden = _conv(inputs, 64, precision, **leaky)
     for block in range(blocks):

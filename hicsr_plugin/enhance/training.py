@@ -23,8 +23,10 @@ class Phase(Protocol):
 
     name: str
     steps: int
-    draw: Callable[[int], Batch]
-    """Makes the batch of a step. It runs in a worker, so it must not hold a network."""
+
+    @property
+    def draw(self) -> Callable[[int], Batch]:
+        """Makes the batch of a step. It runs in a worker, so it must not hold a network."""
 
     def step(self, batch: Batch, index: int) -> Mapping[str, float]:
         """Train on one batch, and return the losses."""

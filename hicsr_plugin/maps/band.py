@@ -128,7 +128,7 @@ def gaussian(band: np.ndarray, sigma: float) -> np.ndarray:
 class Neighbourhood:
     """A band with a margin of zeros, which shows each pixel's neighbours as shifted views."""
 
-    def __init__(self, band: np.ndarray, reach: int, dtype: DTypeLike = None) -> None:
+    def __init__(self, band: np.ndarray, reach: int, dtype: DTypeLike | None = None) -> None:
         """Allow shifts of up to ``reach`` rows and columns of the matrix."""
         self._shape, self._reach = band.shape, reach
         n_rows, width = band.shape

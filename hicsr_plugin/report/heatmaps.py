@@ -17,7 +17,8 @@ def compare_maps(
     figure = Figure(figsize=(4.2 * len(matrices) + 0.8, 4.4), layout="constrained")
     axes = figure.subplots(1, len(matrices), sharey=True, squeeze=False)[0]
     values = np.concatenate([matrix[matrix > 0] for matrix in matrices.values()])
-    norm = LogNorm(*np.quantile(values, [0.1, 0.985]), clip=True)
+    faintest, darkest = np.quantile(values, [0.1, 0.985])
+    norm = LogNorm(faintest, darkest, clip=True)
     for axis, (title, matrix) in zip(axes, matrices.items(), strict=True):
         left, right = start / 1e6, (start + len(matrix) * bin_size) / 1e6
         extent = (left, right, right, left)

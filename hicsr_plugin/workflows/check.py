@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from hicsr_plugin.call.background import Landscape, survey
+from hicsr_plugin.call.dispersion import fit_clumping
 from hicsr_plugin.enhance import adapt
 from hicsr_plugin.enhance.check import SHOWN, Errors, Window, measure
 from hicsr_plugin.enhance.corpus import FEWEST_BINS, WINDOW_WIDTH
 from hicsr_plugin.enhance.model import Model, Subject
 from hicsr_plugin.maps.band import crop
+from hicsr_plugin.maps.expected import fit_band
 from hicsr_plugin.maps.source import Chromosome
 from hicsr_plugin.maps.stretch import Stretch, spread
 from hicsr_plugin.workflows.runner import Runner, progress_bar
@@ -20,46 +23,83 @@ log = logging.getLogger(__name__)
 
 WINDOW_BINS = 640
 SAMPLE_BINS, ADAPTING_SAMPLE_BINS = 2600, 16_000
+LINE = (
+    "Held-back check: as accurate as {model:.3g} times the reads "
+    "(raw map 1, smoother {smoother:.3g})"
+)
+CLUMPS = "; {model:.3g} if its excess variance ({dispersion:.2f} times Poisson's) is duplicates"
 
 
 def check_model(
     model: Model, subjects: Mapping[Chromosome, Subject], adapting: bool, seed: int, runner: Runner
 ) -> dict[str, Any]:
     """Log and return the gains on held-back reads. With ``adapting``, the model may change."""
-
-    def work(stretch: Stretch) -> tuple[Window, Errors]:
-        subject = subjects[stretch.chromosome]
-        counts = crop(subject.read(stretch.start, stretch.stop, WINDOW_WIDTH), 0, stretch.n_bins)
-        rng = np.random.default_rng([seed, stretch.start, *stretch.chromosome.name.encode()])
-        window = Window.deal(subject, counts, rng)
-        return window, measure(model, window)
-
-    sample = spread(_candidates(subjects), ADAPTING_SAMPLE_BINS if adapting else SAMPLE_BINS)
-    results = [result for _, result in runner.map("Checking", work, sample)]
-    errors = Errors.total(errors for _, errors in results) if results else None
-    if errors is None or math.isnan(errors.gains()["model"]):
-        log.info("Held-back check: too few reads to measure" + " or to adapt to" * adapting)
+    stretches = spread(_candidates(subjects), ADAPTING_SAMPLE_BINS if adapting else SAMPLE_BINS)
+    sample = _Sample(subjects, stretches, seed, runner)
+    # The last of these deals is the one whose folds share no noise, so it judges adapting.
+    trials = [sample.trial(model, in_clumps) for in_clumps in sample.deals()]
+    if not trials or math.isnan(trials[0][1].gains()["model"]):
+        log.info("Held-back check: too few reads to measure%s", " or to adapt to" * adapting)
         return {"check": None, "adaptation": None}
 
     adaptation = None
     if adapting:
-        windows = [window for window, _ in results]
+        windows = trials[-1][0]
         with progress_bar("Adapting", adapt.steps_for(windows), "steps", runner.progress) as bar:
-            outcome = adapt.adapt(model, windows, errors, seed, bar.update)
-        before, after = errors.gains()["model"], outcome.errors.gains()["model"]
+            outcome = adapt.adapt(model, *trials[-1], seed, bar.update)
+        before, after = (errors.gains()["model"] for errors in (trials[-1][1], outcome.errors))
         adaptation = {"kept": outcome.kept, "gain_before": before, "gain_after": after}
         verdict = "kept" if outcome.kept else "discarded"
         log.info("Adapting took the gain from %.3g to %.3g: %s", before, after, verdict)
-        errors = outcome.errors if outcome.kept else errors
+        if outcome.kept:
+            # The other deal's held-back reads have now been trained on.
+            trials = [(windows, outcome.errors)]
 
-    gains = errors.gains()
+    check: dict[str, Any] = {"raw": 1.0, **trials[0][1].gains()}
+    check |= {"bins": sum(stretch.n_bins for stretch in stretches), "share_of_reads": SHOWN}
+    if sample.clumping > 1:
+        check["clumps"] = {"dispersion": sample.clumping, **trials[-1][1].gains()}
     log.info(
-        "Held-back check: as accurate as %.3g times the reads (raw map 1, smoother %.3g)",
-        gains["model"],
-        gains["smoother"],
+        "%s%s", LINE.format(**check), CLUMPS.format(**check["clumps"]) if "clumps" in check else ""
     )
-    check = {"raw": 1.0, **gains, "bins": sum(s.n_bins for s in sample), "share_of_reads": SHOWN}
     return {"check": check, "adaptation": adaptation}
+
+
+class _Sample:
+    """Windows of a map, and how far their reads come in clumps."""
+
+    def __init__(
+        self,
+        subjects: Mapping[Chromosome, Subject],
+        stretches: list[Stretch],
+        seed: int,
+        runner: Runner,
+    ) -> None:
+        self._subjects, self._seed, self._runner = subjects, seed, runner
+        self._read = dict(runner.map("Sampling", self._survey, stretches))
+        self.clumping = fit_clumping((land, land.surround > 0) for _, land in self._read.values())
+
+    def deals(self) -> list[bool]:
+        return [False] * bool(self._read) + [True] * (self.clumping > 1)
+
+    def trial(self, model: Model, in_clumps: bool) -> tuple[list[Window], Errors]:
+        def work(stretch: Stretch) -> tuple[Window, Errors]:
+            counts, land = self._read[stretch]
+            rng = np.random.default_rng(
+                [self._seed, stretch.start, *stretch.chromosome.name.encode()]
+            )
+            mean = np.where(land.surround > 0, land.surround, counts + 1)
+            sizes = mean / (self.clumping - 1) if in_clumps else None
+            window = Window.deal(self._subjects[stretch.chromosome], counts, rng, sizes)
+            return window, measure(model, window)
+
+        results = [result for _, result in self._runner.map("Checking", work, list(self._read))]
+        return [window for window, _ in results], Errors.total(errors for _, errors in results)
+
+    def _survey(self, stretch: Stretch) -> tuple[np.ndarray, Landscape]:
+        rows = self._subjects[stretch.chromosome].read(stretch.start, stretch.stop, WINDOW_WIDTH)
+        counts = crop(rows, 0, stretch.n_bins)
+        return counts, survey(counts, fit_band(counts).band(stretch.n_bins))
 
 
 def _candidates(subjects: Mapping[Chromosome, Subject]) -> list[Stretch]:

@@ -1,0 +1,113 @@
+"""The held-back check, and adapting."""
+
+import cooler
+import numpy as np
+import pytest
+
+from benchmarks.enhancer import true_gain
+from hicsr_plugin import Recipe, enhance_map, simulate_map
+from hicsr_plugin.archive import save_archive
+from hicsr_plugin.enhance import adapt
+from hicsr_plugin.enhance.check import FOLDS, SHOWN, Window, measure
+from hicsr_plugin.enhance.model import ModelFile, Subject
+from hicsr_plugin.maps.band import to_square
+from hicsr_plugin.maps.simulate import simulate
+from tests.helpers import dense, write_matrix
+
+
+def measured_and_true(model, rates, draw):
+    rng = np.random.default_rng(5)
+    counts, shown = draw(rng, rates), draw(rng, SHOWN * rates)
+    gains = measure(model, Window.deal(Subject.from_band(counts), counts, rng)).gains()
+    estimate = model.estimate(Subject.from_band(shown), 0, len(shown))
+    return gains, true_gain(shown, estimate, SHOWN * rates)
+
+
+def rates_of(**recipe):
+    return simulate(Recipe(2000, 208, roughness=0.06, **recipe), np.random.default_rng(4)).rates
+
+
+@pytest.mark.parametrize("depth", [2, 12, 300])
+@pytest.mark.parametrize("pixel_noise", [0.05, 0.4])
+def test_the_figure_tracks_the_true_gain(model, depth, pixel_noise):
+    rates = rates_of(depth=depth, pixel_noise=pixel_noise)
+    gains, truth = measured_and_true(model, rates, np.random.Generator.poisson)
+    assert gains["model"] == pytest.approx(truth, rel=0.2)
+    assert gains["model"] > gains["smoother"]
+
+
+@pytest.mark.parametrize(("depth", "unique"), [(8, 0.8), (30, 0.9), (8, 1)])
+def test_the_second_figure_tracks_the_true_gain_when_reads_are_duplicated(
+    model, tmp_path, depth, unique
+):
+    def duplicated(rng, rates):
+        molecules = rng.poisson(unique * rates)
+        return molecules + (molecules > 0) * rng.negative_binomial(np.maximum(molecules, 1), unique)
+
+    rates = rates_of(depth=depth, pixel_noise=0.05)
+    counts = to_square(duplicated(np.random.default_rng(0), rates))
+    check = enhance_map(write_matrix(tmp_path / "a.cool", counts, {"a": 2000})).record["check"]
+    truth = measured_and_true(model, rates, duplicated)[1]
+    assert check.get("clumps", check)["model"] == pytest.approx(truth, rel=0.25)
+    if unique < 1:
+        assert check["clumps"]["dispersion"] == pytest.approx((2 - unique) / unique, abs=0.05)
+        assert check["model"] < truth
+    else:
+        assert "clumps" not in check
+
+
+def test_a_model_that_copies_its_input_has_a_gain_of_one():
+    class Copy:
+        def estimate(self, subject, start, stop):
+            return subject.read(start, stop, 208)
+
+    gains, _ = measured_and_true(Copy(), rates_of(depth=8), np.random.Generator.poisson)
+    assert gains["model"] == pytest.approx(1, abs=0.02)
+
+
+def test_every_read_lies_in_one_fold():
+    counts = np.random.default_rng(0).poisson(3, (100, 208))
+    window = Window.deal(None, counts, np.random.default_rng(1))
+    assert np.array_equal(sum(window.folds), counts)
+    assert [fold.mean() for fold in window.folds] == pytest.approx([3 / FOLDS] * FOLDS, rel=0.03)
+
+
+def test_the_figure_is_stored(enhanced):
+    check = cooler.Cooler(str(enhanced)).info["metadata"]["hicsr_plugin"]["check"]
+    assert check["raw"] == 1 < check["smoother"] < check["model"] < 60
+
+
+def test_a_map_too_small_to_check_is_still_enhanced(tmp_path):
+    path = write_matrix(tmp_path / "a.cool", np.full((9, 9), 5), {"a": 9})
+    result = enhance_map(path, adapt=True)
+    assert result.record["check"] is None
+    assert dense(result.path) == pytest.approx(np.full((9, 9), 5), rel=0.3)
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    return simulate_map(tmp_path_factory.mktemp("adapt") / "a.cool", Recipe(400, depth=20))
+
+
+def test_adapting_mends_a_model_that_does_not_suit_the_map(small, tmp_path):
+    stored = ModelFile.read()
+    rng = np.random.default_rng(0)
+    spoiled = [w + rng.normal(0, 0.01, w.shape).astype("f4") for w in stored.weights]
+    save_archive(tmp_path / "m.npz", "model", stored.header, {"generator": spoiled})
+    before, after = (
+        enhance_map(small.counts, tmp_path / f"{on}.cool", model=tmp_path / "m.npz", adapt=on)
+        for on in (False, True)
+    )
+    band = dense(before.path) > 0
+    errors = [((dense(r.path) - dense(small.rates))[band] ** 2).sum() for r in (before, after)]
+    assert after.record["adaptation"]["kept"]
+    assert after.record["check"]["model"] > 1.2 * before.record["check"]["model"]
+    assert errors[1] < 0.8 * errors[0]
+
+
+def test_adapting_that_does_harm_is_discarded(small, tmp_path, monkeypatch):
+    monkeypatch.setattr(adapt, "RATE", 0.02)
+    monkeypatch.setattr(adapt, "STEP_LIMITS", (3, 3))
+    plain, adapted = (enhance_map(small.counts, tmp_path / f"{on}.cool", adapt=on) for on in (0, 1))
+    assert not adapted.record["adaptation"]["kept"]
+    assert np.array_equal(dense(adapted.path), dense(plain.path))

@@ -1,0 +1,198 @@
+import gzip
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.ndimage import uniform_filter
+from scipy.stats import pearsonr
+
+from hicsr_plugin import InputError, Recipe, enhance_map, evaluate_maps, simulate_map
+from hicsr_plugin.cli import evaluate, simulate
+from hicsr_plugin.evaluate.places import random_pairs, separation
+from hicsr_plugin.evaluate.similarity import scc, scc_smoothed, tile_scores
+from hicsr_plugin.maps.band import crop, to_square
+from hicsr_plugin.tracks.intervals import BEDPE, read_intervals
+from tests.helpers import dense, names, write_matrix
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pair")
+    return [
+        simulate_map(
+            folder / f"{name}.cool", Recipe(800, depth=depth), n_chromosomes=2, replicate=k
+        )
+        for k, (name, depth) in enumerate({"deep": 200, "low": 2, "more": 16}.items())
+    ]
+
+
+def test_tile_scores_follow_their_formulas():
+    deep = np.array([[[0.0, 2], [0, 2]]])
+    scores = tile_scores(deep + np.array([[[1, 0], [1, 0]]]), deep)
+    ssim = (3 + 0.02**2) * (1 + 0.04**2) / ((3.25 + 0.02**2) * (1.25 + 0.04**2))
+    assert [scores[name].item() for name in ("mse", "psnr", "ssim")] == pytest.approx(
+        [0.5, 9.0309, ssim]
+    )
+
+
+def test_scc_is_that_of_the_whole_matrices():
+    rng = np.random.default_rng(0)
+    rates = crop(rng.gamma(0.3, 1, (60, 60)), 0, 60)
+    bands = [rng.poisson(rates) for _ in range(2)]
+    matrices = [to_square(band) * (1 - np.eye(60)) for band in bands]
+    area = uniform_filter(np.ones((60, 60)), 3, mode="constant")
+    a, b = (uniform_filter(matrix, 3, mode="constant").round(9) / area for matrix in matrices)
+    correlations, weights = [], []
+    for distance in range(1, 41):
+        x, y = np.diagonal(a, distance), np.diagonal(b, distance)
+        used = (x > 0) | (y > 0)
+        correlations.append(pearsonr(x[used], y[used])[0])
+        weights.append(used.sum() * np.var(np.arange(used.sum()) / used.sum(), ddof=1))
+    smoothed = [scc_smoothed(band, 200_000)[:, :41] for band in bands]
+    assert scc(*smoothed) == pytest.approx(np.average(correlations, weights=weights), abs=1e-5)
+
+
+def test_separation_ranks_pairs_by_their_nearest_call():
+    calls = np.array([[0, 100_000]])
+    true, false = calls + np.array([[0], [15_000]]), calls + np.array([[10_000], [90_000]])
+    assert separation(calls, true, false) == pytest.approx({"auroc": 0.75, "aupr": 5 / 6})
+    assert separation(np.zeros((0, 2)), true, false)["auroc"] == 0.5
+
+
+def test_random_pairs_are_distinct_in_range_and_not_true_loops():
+    pairs = random_pairs(np.arange(0, 60, 10), 100, (20, 30), np.array([[1, 31]]), 2, 0)
+    assert sorted(map(tuple, pairs.tolist())) == [
+        (0, 20),
+        (10, 30),
+        (10, 40),
+        (20, 40),
+        (20, 50),
+        (30, 50),
+    ]
+
+
+def test_a_map_with_eight_times_the_reads_has_a_gain_of_eight(pair, tmp_path):
+    deep, low, more = pair
+    result = evaluate_maps(deep.counts, low.counts, [more.counts, low.rates], tmp_path / "a")
+    table = result.maps
+    assert list(table.index) == ["raw", "Gaussian", "more.cool", "low.rates.cool"]
+    assert table.gain["raw"] == 1 and table.gain["more.cool"] == pytest.approx(8, rel=0.1)
+    assert (
+        table.mse.idxmin() == table.ssim.idxmax() == table.insulation_r.idxmax() == "low.rates.cool"
+    )
+    assert table.boundary_recall["low.rates.cool"] > 0.9
+    curves = result.distances.set_index(["map", "figure", "distance"]).value
+    ours, theirs = (np.diagonal(dense(files.counts), 20) for files in (low, deep))
+    assert curves["raw", "pearson", 200_000] == pytest.approx(
+        pearsonr(ours[theirs > 0], theirs[theirs > 0])[0], abs=0.005
+    )
+    assert curves["deep", "count_q50", 200_000] == pytest.approx(
+        np.median(theirs[theirs > 0]), abs=1
+    )
+    assert names(tmp_path) == ["a.distances.tsv", "a.maps.tsv", "a.png"]
+
+
+def test_gain_is_the_scorers(shared, tmp_path):
+    deep, low = (shared / f"data/test/GM12878_chr3_5kb.{kind}.cool" for kind in ("deep", "low4"))
+    path = enhance_map(low, tmp_path / "a.cool").path
+    theirs = json.loads(
+        subprocess.check_output([sys.executable, shared / "score.py", "map", deep, low, path])
+    )
+    ours = evaluate_maps(deep, low, [path], tmp_path / "a").maps.gain["a.cool"]
+    assert ours == pytest.approx(theirs["gain"], abs=0.02)
+
+
+def test_loop_lists_are_scored_from_the_command_line(pair, tmp_path, monkeypatch):
+    deep, low, more = pair
+    monkeypatch.chdir(tmp_path)
+    planted = pd.read_table(deep.loops)
+    planted = planted[planted.start2 - planted.start1 <= 2_000_000]
+    half = planted[planted["#chrom1"] == "chr1"].replace("chr1", "1")
+    half.to_csv("$half$.bedpe", sep="\t", index=False)
+    options = ["--deepLoops", deep.loops, "--chiaPet", deep.loops, "--ctcfPeaks", deep.boundaries]
+    maps = ["--deep", deep.counts, "--low", low.counts, "-m", more.counts]
+    evaluate.main([*map(str, maps + options), "--loops", "$half$.bedpe", "-o", "a"])
+    table = pd.read_table("a.loops.tsv", index_col=0)
+    assert table.loc["$half$.bedpe", "recovered"] == pytest.approx(
+        len(half) / len(planted), abs=1e-4
+    )
+    assert table.loc["$half$.bedpe", "precision"] == table.loc["deep", "auroc"] == 1
+    assert 0.55 < table.loc["$half$.bedpe", "auroc"] < 0.9
+
+
+def test_mistakes_are_named(pair, tmp_path):
+    deep, low, more = (files.counts for files in pair)
+    other = write_matrix(tmp_path / "other.cool", np.ones((9, 9), int), {"chr1": 9})
+    (tmp_path / "fly.bedpe").write_text("2L\t0\t10\t2L\t100000\t100010\n")
+    for arguments, options, cause in [
+        ((low, deep, [more]), {}, "not the deep one"),
+        ((deep, low, [other]), {}, "differ in bin size, or"),
+        ((deep, low, [more, more]), {}, "given twice"),
+        ((deep, low, [more]), {"loops": [pair[0].loops]}, "to match"),
+        (
+            (deep, low, [more]),
+            {"loops": [tmp_path / "fly.bedpe"], "deep_loops": pair[0].loops},
+            "2L.*chr1",
+        ),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            evaluate_maps(*arguments, tmp_path / "a", **options)
+    assert names(tmp_path) == ["fly.bedpe", "other.cool"]
+
+
+ROW = "NA\t100000\t110000\tNA\t300000\t310000"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ROW,
+        f"\ufeff{ROW}\t7\r\n\r\n",
+        f"track name=x\n# note\n{ROW}\n",
+        "chr1\tx1\tx2\tchr2\ty1\ty2\n" + ROW,
+        '"NA" 1e+05 110000.0 "NA" 3e+05 310000\n',
+    ],
+)
+@pytest.mark.parametrize("name", ["a.bedpe", "a.bedpe.gz"])
+def test_lists_are_read_as_people_save_them(tmp_path, text, name):
+    (tmp_path / name).write_bytes(gzip.compress(text.encode()) if "gz" in name else text.encode())
+    rows = read_intervals(tmp_path / name, BEDPE).to_numpy().tolist()
+    assert rows == [["NA", 100_000, 110_000, "NA", 300_000, 310_000]]
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        (ROW.replace("\t", ","), 1),
+        (ROW.replace("000\t", ",000\t") + ",", 1),
+        (f"{ROW}\n{ROW[:20]}", 2),
+    ],
+)
+def test_a_line_that_is_no_interval_is_named(tmp_path, text, line):
+    (tmp_path / "a").write_text(text)
+    with pytest.raises(InputError, match=f"line {line}:"):
+        read_intervals(tmp_path / "a", BEDPE)
+
+
+def test_simulated_reads_follow_the_rates_written_beside_them(pair):
+    counts, rates = dense(pair[2].counts), dense(pair[2].rates)
+    assert ((counts - rates) ** 2)[rates > 0].sum() == pytest.approx(rates.sum(), rel=0.03)
+    assert np.diagonal(rates, 10)[np.diagonal(rates, 10) > 0].mean() == pytest.approx(16, rel=1e-3)
+    assert pair[0].loops.read_text() == pair[2].loops.read_text()
+
+
+def test_hicsimulate_makes_replicates_and_maps_without_features(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, replicate in (("a", "0"), ("b", "1")):
+        simulate.main(
+            ["-o", f"{name}.cool", "--bins", "90", "--loops", "0", "--replicate", replicate]
+        )
+    assert np.array_equal(dense("a.rates.cool"), dense("b.rates.cool"))
+    assert not np.array_equal(dense("a.cool"), dense("b.cool"))
+    assert len(pd.read_table("a.loops.bedpe")) == 0
+    with pytest.raises(SystemExit):
+        simulate.main(["-o", "c.cool", "--bins", "5000000"])
+    assert "at most 100,000,000" in capsys.readouterr().err
