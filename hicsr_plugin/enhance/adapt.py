@@ -17,6 +17,8 @@ BINS_PER_STEP, STEP_LIMITS = 8, (30, 600)
 # Simulated windows keep the model from forgetting what this map has too few reads to teach.
 SIMULATED_SHARE = 0.25
 LEAST_KEPT = 0.3
+# A smaller rise in gain than this can be chance.
+LEAST_IMPROVEMENT = 1.03
 # The fold that fine-tuning never sees.
 JUDGING_FOLD = FOLDS - 1
 
@@ -55,7 +57,7 @@ def adapt(
         tick()
 
     adapted = errors.with_change(_loss(model, windows) - before)
-    kept = adapted.gains()["model"] > errors.gains()["model"]
+    kept = adapted.gains()["model"] > LEAST_IMPROVEMENT * errors.gains()["model"]
     if not kept:
         model.generator.set_weights(original)
     return Adaptation(kept, adapted)

@@ -20,7 +20,8 @@ def read_intervals(path: Path, columns: list[str]) -> pd.DataFrame:
     """Read the first columns of a `BED` or `BEDPE` file, which may be gzipped or have a header."""
     rows: list[list[str | int]] = []
     for place, (number, line) in enumerate(_data_lines(path)):
-        fields = [field.strip('"') for field in line.split()[: len(columns)]]
+        cells = line.split("\t" if "\t" in line.strip() else None)
+        fields = [cell.strip().strip('"') for cell in cells[: len(columns)]]
         numeric = [bool(_POSITION.fullmatch(f)) for index, f in enumerate(fields) if index % 3]
         is_whole = len(fields) == len(columns)
         if is_whole and all(numeric):
