@@ -12,6 +12,7 @@ from hicsr_plugin.enhance.check import FOLDS, SHOWN, Window, measure
 from hicsr_plugin.enhance.model import ModelFile, Subject
 from hicsr_plugin.maps.band import to_square
 from hicsr_plugin.maps.simulate import simulate
+from hicsr_plugin.maps.source import ContactMap
 from tests.helpers import dense, write_matrix
 
 
@@ -37,7 +38,7 @@ def test_the_figure_tracks_the_true_gain(model, depth, pixel_noise):
 
 
 @pytest.mark.parametrize(("depth", "unique"), [(8, 0.8), (30, 0.9), (8, 1)])
-def test_the_second_figure_tracks_the_true_gain_when_reads_are_duplicated(
+def test_duplicated_reads_are_discounted_and_the_second_figure_tracks_the_gain(
     model, tmp_path, depth, unique
 ):
     def duplicated(rng, rates):
@@ -45,13 +46,16 @@ def test_the_second_figure_tracks_the_true_gain_when_reads_are_duplicated(
         return molecules + (molecules > 0) * rng.negative_binomial(np.maximum(molecules, 1), unique)
 
     rates = rates_of(depth=depth, pixel_noise=0.05)
-    counts = to_square(duplicated(np.random.default_rng(0), rates))
-    check = enhance_map(write_matrix(tmp_path / "a.cool", counts, {"a": 2000})).record["check"]
-    truth = measured_and_true(model, rates, duplicated)[1]
+    counts = duplicated(np.random.default_rng(0), rates)
+    result = enhance_map(write_matrix(tmp_path / "a.cool", to_square(counts), {"a": 2000}))
+    check, written = result.record["check"], ContactMap(result.path, as_reads=False)
+    truth = true_gain(counts, written.band(written.chromosomes[0], 0, 2000, 208), rates)
     assert check.get("clumps", check)["model"] == pytest.approx(truth, rel=0.25)
     if unique < 1:
         assert check["clumps"]["dispersion"] == pytest.approx((2 - unique) / unique, abs=0.05)
         assert check["model"] < truth
+        taken_at_face_value = model.estimate(Subject.from_band(counts), 0, 2000)
+        assert truth > 1.2 * true_gain(counts, taken_at_face_value, rates)
     else:
         assert "clumps" not in check
 

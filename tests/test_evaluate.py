@@ -166,7 +166,8 @@ def test_lists_are_read_as_people_save_them(tmp_path, text, name):
 @pytest.mark.parametrize(
     ("text", "line"),
     [
-        (ROW.replace("\t", ","), 1), (ROW.replace("000\t", " 000\t"), 1),
+        (ROW.replace("\t", ","), 1),
+        (ROW.replace("000\t", " 000\t"), 1),
         (ROW.replace("000\t", ",000\t") + ",", 1),
         (f"{ROW}\n{ROW[:20]}", 2),
     ],

@@ -18,6 +18,7 @@ LARGEST_SQUARED_Z = 100.0
 # Below this mean a block's chance variation dwarfs any structure, so what remains is clumping.
 SPARSE_MEAN = 0.25
 SPARSE_SHARE = 0.2
+LEAST_CLUMPING = 1.03
 
 
 @dataclass(frozen=True)
@@ -44,34 +45,50 @@ def fit_dispersion(samples: Iterable[tuple[Landscape, np.ndarray]]) -> Dispersio
     few cells also clump across pixels, which that misses; so in a sparse map the ratio is at
     least that of whole blocks against their surroundings.
     """
-    sums = sum((_octave_sums(*sample) for sample in samples), np.zeros((6, OCTAVES)))
-    sparse = sums[:, : int(np.log2(SPARSE_MEAN)) - LOWEST_OCTAVE].sum(axis=1)
-    is_sparse = sparse[0] > SPARSE_SHARE * sums[0].sum()
-    least = max(sparse[4] / sparse[5], 1) if is_sparse else 1
-
+    sums = _total(samples)
     known = (sums[0] >= FEWEST_PIXELS) & (sums[3] >= SMALLEST_VARIANCE)
     points = sums[:4, known] if known.any() else sums[:4].sum(axis=1, keepdims=True)
     pixels, means, squares, variances = points
     if not variances.any():
         return Dispersion()
-    ratio = np.maximum(squares / variances, least)
+    ratio = np.maximum(squares / variances, _block_ratio(sums))
     return Dispersion(tuple((means / pixels).tolist()), tuple(ratio.tolist()))
 
 
-def fit_clumping(samples: Iterable[tuple[Landscape, np.ndarray]]) -> float:
-    """Return variance over mean as the mean tends to zero, or 1 unless that is clearly above 1.
+@dataclass(frozen=True)
+class Clumping:
+    """Variance over mean at the lowest counts: within pixels, and with clumps that span pixels."""
+
+    in_pixels: float = 1.0
+    overall: float = 1.0
+
+
+def fit_clumping(samples: Iterable[tuple[Landscape, np.ndarray]]) -> Clumping:
+    """Extrapolate the dispersion to a mean of zero, and report it only if it is clearly above 1.
 
     Differences between pixels' rates fade at low counts. Duplicated reads do not.
     """
-    sums = sum((_octave_sums(*sample) for sample in samples), np.zeros((6, OCTAVES)))
+    sums = _total(samples)
     pixels, means, squares, variances = sums[:4, sums[3] >= SMALLEST_VARIANCE]
     if len(pixels) < 3:
-        return 1.0
+        return Clumping()
     mean, ratio = means / pixels, squares / variances
     # Chance, and a little structure at every depth, limit how well each ratio is known.
-    error = ratio * np.sqrt(2 / pixels + 1 / variances + (0.01 * mean) ** 2)
+    error = np.maximum(ratio, 1) * np.sqrt(2 / pixels + 1 / variances + (0.01 * mean) ** 2)
     (_, intercept), covariance = np.polyfit(mean, ratio, 1, w=1 / error, cov="unscaled")
-    return float(intercept) if intercept > max(1 + 3 * covariance[1, 1] ** 0.5, 1.03) else 1.0
+    if intercept <= max(1 + 3 * covariance[1, 1] ** 0.5, LEAST_CLUMPING):
+        return Clumping()
+    return Clumping(float(intercept), max(float(intercept), _block_ratio(sums)))
+
+
+def _total(samples: Iterable[tuple[Landscape, np.ndarray]]) -> np.ndarray:
+    return sum((_octave_sums(*sample) for sample in samples), np.zeros((6, OCTAVES)))
+
+
+def _block_ratio(sums: np.ndarray) -> float:
+    """Return the dispersion of sparse blocks against their surroundings, or 1 if few are sparse."""
+    sparse = sums[:, : int(np.log2(SPARSE_MEAN)) - LOWEST_OCTAVE].sum(axis=1)
+    return max(float(sparse[4] / sparse[5]), 1) if sparse[0] > SPARSE_SHARE * sums[0].sum() else 1
 
 
 def _octave_sums(land: Landscape, mask: np.ndarray) -> np.ndarray:

@@ -40,6 +40,8 @@ class Subject:
     read: Callable[[int, int, int], np.ndarray]
     expected: Expected
     scale: Scale = Scale()
+    reads_per_contact: float = 1.0
+    """Above 1 where reads are duplicated, and so are less evidence than their number suggests."""
 
     @classmethod
     def from_band(cls, counts: np.ndarray, scale: Scale = Scale()) -> "Subject":
@@ -52,7 +54,8 @@ class Subject:
 
     def thinned(self, counts: np.ndarray, share: float) -> "Subject":
         """Return the subject for a share of the reads of some part of this chromosome."""
-        return Subject.from_band(counts, replace(self.scale, largest=share * self.scale.largest))
+        part = Subject.from_band(counts, replace(self.scale, largest=share * self.scale.largest))
+        return replace(part, reads_per_contact=self.reads_per_contact)
 
 
 @dataclass(frozen=True)
@@ -116,13 +119,12 @@ class OwnModel(Model):
         # Bins' sums enter twice, and each time carry news a band's width along the chromosome.
         first = max(_round_up(start - 2 * WINDOW_WIDTH - CONTEXT), 0)
         last = _round_up(min(stop + width + WINDOW_WIDTH + CONTEXT, len(expected.coverage)))
-        inputs = (
-            subject.read(first, last, width),
-            expected.rows(first, last).coverage,
-            expected.decay,
-        )
+        # Divided by this, duplicated counts have the Poisson variance that the generator assumes.
+        unit = subject.reads_per_contact
+        counts, coverage = subject.read(first, last, width), expected.rows(first, last).coverage
+        inputs = (counts / unit, coverage, expected.decay / unit)
         tile = np.asarray(self._call(*(part[None].astype(np.float32) for part in inputs)))
-        return tile[0, start - first : stop - first]
+        return unit * tile[0, start - first : stop - first]
 
 
 class PaperModel(Model):

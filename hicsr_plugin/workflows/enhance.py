@@ -28,6 +28,7 @@ from hicsr_plugin.workflows.common import (
 )
 from hicsr_plugin.workflows.expected import fit_map
 from hicsr_plugin.workflows.runner import Runner, local_runner
+from hicsr_plugin.workflows.sample import Sample
 from hicsr_plugin.workflows.scales import read_scales
 
 log = logging.getLogger(__name__)
@@ -94,15 +95,7 @@ def enhance_map(
         atomic_outputs([path], [source.path, stored.path]) as (temporary,),
         local_runner(threads, progress) as runner,
     ):
-        scales = read_scales(source) if is_paper else {}
-        subjects = {
-            chromosome: Subject(
-                partial(source.band, chromosome), fit, scales.get(chromosome, Scale())
-            )
-            for chromosome, fit in fit_map(
-                source, selected, working_width(distance), runner
-            ).items()
-        }
+        sample = Sample(_subjects(source, selected, distance, is_paper, runner), adapt, runner)
         if source.is_enhanced:
             log.info("The map is enhanced already: starting from the observed counts stored in it")
         device = start_backend(runner.workers if adapt else 1, runner.workers)
@@ -119,10 +112,11 @@ def enhance_map(
             "integer": bool(integer),
             "balanced": bool(balance),
             "seed": int(seed),
-            **check_model(network, subjects, adapt, seed, runner),
+            "reads_per_contact": sample.clumping.overall,
+            **check_model(network, sample, adapt, seed),
         }
 
-        pixels = _estimates(source, network, subjects, distance, runner)
+        pixels = _estimates(source, network, sample.subjects, distance, runner)
         if scale != 1:
             pixels = (run | {"count": run["count"] * np.float32(scale)} for run in pixels)
         if integer:
@@ -134,6 +128,18 @@ def enhance_map(
             temporary, source.bins, pixels, columns, source.assembly, kept | {METADATA_KEY: record}
         )
     return Enhanced(path, record)
+
+
+def _subjects(
+    source: ContactMap,
+    chromosomes: Sequence[Chromosome],
+    distance: int,
+    is_paper: bool,
+    runner: Runner,
+) -> dict[Chromosome, Subject]:
+    models = fit_map(source, chromosomes, working_width(distance), runner)
+    scales = read_scales(source) if is_paper else dict.fromkeys(models, Scale())
+    return {c: Subject(partial(source.band, c), fit, scales[c]) for c, fit in models.items()}
 
 
 def _estimates(
