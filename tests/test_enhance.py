@@ -159,6 +159,6 @@ def test_whole_counts_keep_the_mean_and_every_observed_read(genome, enhanced, tm
     assert whole.dtype == np.int32
     assert np.abs(whole - rates).max() <= 1
     assert whole[small].sum() == pytest.approx(
-        rates[small].sum(), abs=5 * rates[small].sum() ** 0.5
+        rates[small].sum(), abs=5 * float(rates[small].sum()) ** 0.5
     )
     assert np.array_equal(dense(path, "observed"), dense(genome))

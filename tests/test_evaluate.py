@@ -95,6 +95,15 @@ def test_a_map_with_eight_times_the_reads_has_a_gain_of_eight(pair, tmp_path):
     assert names(tmp_path) == ["a.distances.tsv", "a.maps.tsv", "a.png"]
 
 
+def test_an_estimate_does_not_gain_by_stopping_short(pair, tmp_path):
+    deep, low, _ = pair
+    short = np.tril(dense(low.rates), 50)
+    path = write_matrix(tmp_path / "short.cool", short, {"chr1": 800, "chr2": 800}, "f4")
+    table = evaluate_maps(deep.counts, low.counts, [low.rates, path], tmp_path / "a").maps
+    assert table.pearson["short.cool"] == pytest.approx(49 / 199, abs=0.02)
+    assert table.scc["short.cool"] < 0.5 < 0.99 < table.scc["low.rates.cool"]
+
+
 def test_gain_is_the_scorers(shared, tmp_path):
     deep, low = (shared / f"data/test/GM12878_chr3_5kb.{kind}.cool" for kind in ("deep", "low4"))
     path = enhance_map(low, tmp_path / "a.cool").path
@@ -126,9 +135,15 @@ def test_loop_lists_are_scored_from_the_command_line(pair, tmp_path, monkeypatch
 def test_mistakes_are_named(pair, tmp_path):
     deep, low, more = (files.counts for files in pair)
     other = write_matrix(tmp_path / "other.cool", np.ones((9, 9), int), {"chr1": 9})
+    empty = write_matrix(
+        tmp_path / "empty.cool", np.zeros((1600, 1600), int), {"chr1": 800, "chr2": 800}
+    )
+    with pytest.raises(InputError, match="is a folder"):
+        evaluate_maps(deep, low, more, f"{tmp_path}/")
     (tmp_path / "fly.bedpe").write_text("2L\t0\t10\t2L\t100000\t100010\n")
     for arguments, options, cause in [
         ((low, deep, [more]), {}, "not the deep one"),
+        ((deep, empty, [more]), {}, "empty.cool has no reads"),
         ((deep, low, [other]), {}, "differ in bin size, or"),
         ((deep, low, [more, more]), {}, "given twice"),
         ((deep, low, [more]), {"loops": [pair[0].loops]}, "to match"),
@@ -140,7 +155,7 @@ def test_mistakes_are_named(pair, tmp_path):
     ]:
         with pytest.raises(InputError, match=cause):
             evaluate_maps(*arguments, tmp_path / "a", **options)
-    assert names(tmp_path) == ["fly.bedpe", "other.cool"]
+    assert names(tmp_path) == ["empty.cool", "fly.bedpe", "other.cool"]
 
 
 ROW = "NA\t100000\t110000\tNA\t300000\t310000"

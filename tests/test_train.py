@@ -18,7 +18,7 @@ from hicsr_plugin.enhance.model import ModelFile
 from hicsr_plugin.maps.band import crop
 from hicsr_plugin.maps.source import ContactMap
 from hicsr_plugin.workflows.training_data import read_training_data
-from tests.helpers import dense, names
+from tests.helpers import dense, names, write_matrix
 
 QUICK = {"batch_size": 2, "report_every": 10, "steps": 30, "adversarial_steps": 10}
 QUICK_OPTIONS = "--batchSize 2 --reportEvery 10 --steps 30 --adversarialSteps 10"
@@ -38,6 +38,13 @@ def maps(tmp_path_factory):
 @pytest.fixture(scope="module")
 def trained(maps, tmp_path_factory):
     return train_model(maps[:1], tmp_path_factory.mktemp("model") / "m.npz", **QUICK)
+
+
+@pytest.fixture(scope="module")
+def empty(maps):
+    return write_matrix(
+        maps[0].with_name("empty.cool"), np.zeros((800, 800), int), {"chr1": 400, "chr2": 400}
+    )
 
 
 def flat(level, n_bins=500):
@@ -117,7 +124,12 @@ def test_a_killed_run_resumes_to_the_same_model(trained, maps, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"), [({"seed": 1}, "seed"), ({"steps": 40}, "likelihood steps")]
+    ("change", "cause"),
+    [
+        ({"seed": 1}, "seed"),
+        ({"steps": 40}, "likelihood steps"),
+        ({"validation_chromosomes": "chr2"}, "data, validation data"),
+    ],
 )
 def test_another_runs_checkpoint_is_not_resumed(trained, maps, tmp_path, change, cause):
     shutil.copy(trained.checkpoint, tmp_path)
@@ -181,14 +193,25 @@ def test_the_discriminator_exposes_a_poor_generator_and_each_step_trains_one_net
         ("--lowMatrices {deep} {deep}", "one for each"),
         ("--residualBlocks 3", "default preset has no setting for residual blocks"),
         ("--preset hicgan --discriminatorBlocks 5", "between 1 and 4"),
+        ("--lowMatrices {empty}", "has no reads"),
         ("-o earlier.npz", "no checkpoint"),
     ],
 )
-def test_a_mistake_gets_one_line_and_no_file(arguments, cause, maps, tmp_path, monkeypatch, capfd):
+def test_a_mistake_gets_one_line_and_no_file(
+    arguments, cause, maps, empty, tmp_path, monkeypatch, capfd
+):
     monkeypatch.chdir(tmp_path)
     Path("earlier.npz").write_text("a model that took days")
     with pytest.raises(SystemExit):
-        train.main(["-m", str(maps[0]), "-o", "m.npz", *arguments.format(deep=maps[0]).split()])
+        train.main(
+            [
+                "-m",
+                str(maps[0]),
+                "-o",
+                "m.npz",
+                *arguments.format(deep=maps[0], empty=empty).split(),
+            ]
+        )
     (line,) = capfd.readouterr().err.splitlines()
     assert cause in line
     assert names(tmp_path) == ["earlier.npz"]

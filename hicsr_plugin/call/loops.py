@@ -28,6 +28,8 @@ HALO = 2 * REACH + SEPARATION
 FIT_BURN_IN, FIT_DRAWS = 50, 100
 LABEL_BURN_IN, LABEL_SWEEPS = 30, 50
 LEAST_PROBABILITY = 0.15
+# Unbounded, the signal would fit a few bright artefacts, and leave every loop as noise.
+STRONGEST_SIGNAL = 2.0
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def fit_sample(sample: Sequence[Landscape], seed: int) -> Fit:
         np.concatenate([lattice.counts[HALO : 1 - HALO] for lattice in lattices]),
         np.concatenate([lattice.background[HALO : 1 - HALO] for lattice in lattices]),
     )
-    chain = draw_parameters(joined, Parameters(), random_key(seed, "fit"))
+    chain = draw_parameters(joined, Parameters(), random_key(seed, "fit"), STRONGEST_SIGNAL)
     return Fit(dispersion, tuple(islice(chain, FIT_BURN_IN, FIT_BURN_IN + FIT_DRAWS)))
 
 
@@ -89,7 +91,10 @@ def propose(land: Landscape, fit: Fit, key: int, start: int) -> tuple[np.ndarray
     probability[:, : lattice.counts.shape[1]] = label_probabilities(
         lattice, fit.parameters, LABEL_BURN_IN, LABEL_SWEEPS, key, start - HALO
     )[..., SIGNAL]
-    foci = find_foci(land, _between(land, 0) & (probability >= LEAST_PROBABILITY), fit.dispersion)
+    eligible = _between(land, 0) & (probability >= LEAST_PROBABILITY)
+    # Beside diagonals that the file lacks, a focus cannot be told from the rise toward them.
+    eligible &= np.roll(land.expected.any(axis=0), SEPARATION + 1)
+    foci = find_foci(land, eligible, fit.dispersion)
     return probability, foci[(foci["bin"] >= HALO) & (foci["bin"] < len(probability) - HALO)]
 
 

@@ -63,10 +63,13 @@ def label_probabilities(
     return totals / sweeps
 
 
-def draw_parameters(lattice: Lattice, start: Parameters, key: int) -> Iterator[Parameters]:
+def draw_parameters(
+    lattice: Lattice, start: Parameters, key: int, strongest: float = np.inf
+) -> Iterator[Parameters]:
     """Yield successive Gibbs draws of ``rates`` and ``tau``; ``alpha`` and ``gamma`` stay fixed.
 
     Given the labels and which zeros are structural, ``tau`` is beta and each rate is gamma.
+    The signal's rate stays below ``strongest``.
     """
     rng, labels = np.random.default_rng(key), lattice.all_noise()
     current, index = start, 0
@@ -86,7 +89,7 @@ def draw_parameters(lattice: Lattice, start: Parameters, key: int) -> Iterator[P
         ceiling = current.rates[SIGNAL] / LEAST_CONTRAST
         noise = _truncated_gamma(shape[NOISE], rate[NOISE], 0, ceiling, rng)
         floor = max(noise, 1) * LEAST_CONTRAST
-        signal = _truncated_gamma(shape[SIGNAL], rate[SIGNAL], floor, np.inf, rng)
+        signal = _truncated_gamma(shape[SIGNAL], rate[SIGNAL], floor, max(strongest, floor), rng)
         current, index = replace(current, rates=(noise, signal), tau=tau), index + 1
         yield current
 

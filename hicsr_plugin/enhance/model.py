@@ -13,7 +13,7 @@ from hicsr_plugin.enhance.backend import compiled
 from hicsr_plugin.enhance.corpus import WINDOW_WIDTH, Scale
 from hicsr_plugin.enhance.tiles import normalise, restore
 from hicsr_plugin.errors import InputError
-from hicsr_plugin.maps.band import TILE, tile_corners, tiles_at, window
+from hicsr_plugin.maps.band import TILE, gaussian, tile_corners, tiles_at, window
 from hicsr_plugin.maps.expected import Expected, fit_band
 
 DEFAULT_MODEL = Path(__file__).with_name("default_model.npz")
@@ -121,10 +121,29 @@ class OwnModel(Model):
         last = _round_up(min(stop + width + WINDOW_WIDTH + CONTEXT, len(expected.coverage)))
         # Divided by this, duplicated counts have the Poisson variance that the generator assumes.
         unit = subject.reads_per_contact
-        counts, coverage = subject.read(first, last, width), expected.rows(first, last).coverage
-        inputs = (counts / unit, coverage, expected.decay / unit)
+        local = expected.rows(first, last)
+        counts, decay = _filled_in(subject.read(first, last, width), local)
+        inputs = (counts / unit, local.coverage, decay / unit)
         tile = np.asarray(self._call(*(part[None].astype(np.float32) for part in inputs)))
-        return unit * tile[0, start - first : stop - first]
+        return tile[0, start - first : stop - first] * np.float32(unit) * (expected.decay > 0)
+
+
+def _filled_in(counts: np.ndarray, expected: Expected) -> tuple[np.ndarray, np.ndarray]:
+    """Return counts and decay with stand-ins for inner diagonals that the file lacks.
+
+    The generator has only ever seen maps that have them.
+    """
+    decay = expected.decay
+    present = np.flatnonzero(decay)
+    missing = np.flatnonzero(decay[: present[-1]] == 0)
+    if len(missing) == 0:
+        return counts, decay
+    nearest = present[np.searchsorted(present, missing)]
+    filled = decay.copy()
+    filled[missing] = decay[nearest] * nearest / np.maximum(missing, 0.7)
+    mean = Expected(expected.coverage, filled).band(len(counts))
+    level = (gaussian(counts * (decay > 0), 2) + 1) / (gaussian(mean * (decay > 0), 2) + 1)
+    return np.where(decay > 0, counts, mean * level), filled
 
 
 class PaperModel(Model):

@@ -30,11 +30,12 @@ class TrainingSettings:
         given = {name: value for name, value in changes.items() if value is not None}
         for name, value in given.items():
             words = name.replace("_", " ")
-            if getattr(PRESETS[preset], name) is None:
+            if name not in LIMITS or getattr(PRESETS[preset], name) is None:
                 raise InputError(f"the {preset} preset has no setting for {words}")
             least, most = LIMITS[name]
             if not least <= value <= most:
-                raise InputError(f"{words} must lie between {least:g} and {most:g}, not {value}")
+                raise InputError(f"{words} must lie between {least:g} and {most:,.0f}, not {value}")
+            given[name] = type(getattr(PRESETS[preset], name))(value)
         settings = replace(PRESETS[preset], **given)
         if not (settings.steps or settings.adversarial_steps):
             raise InputError("there are no steps to train for")

@@ -69,12 +69,13 @@ class Comparison:
             self._scc[label].append((similarity, int(covered.sum())))
             self._counts[label].append(np.where(mask, band[near], np.nan)[:, COUNT_DISTANCES])
 
-    def require_deeper(self, name: str) -> None:
-        """Refuse a deep map that is no deeper than the raw one."""
-        if self._total(RAW, "unseen").sums[2].sum() <= 0:
-            raise InputError(
-                f"{name} has no more reads than the low map, so it is not the deep one"
-            )
+    def require_depths(self, deep: str, raw: str) -> None:
+        """Refuse an empty raw map, and a deep map that is no deeper. The names are for messages."""
+        _, raw_total, unseen_total, *_ = self._total(RAW, "unseen").sums.sum(axis=1)
+        if raw_total == 0:
+            raise InputError(f"{raw} has no reads near the diagonal where {deep} has")
+        if unseen_total <= 0:
+            raise InputError(f"{deep} has no more reads than {raw}, so it is not the deep one")
 
     def summary(self) -> pd.DataFrame:
         """Return a row of figures for each map."""

@@ -24,9 +24,14 @@ class Moments:
         return cls(np.array([mask.sum(axis=0), a.sum(axis=0), b.sum(axis=0), *products]))
 
     def pearson(self) -> np.ndarray:
-        """Return each diagonal's correlation."""
+        """Return each diagonal's correlation: NaN where ``b`` is flat, and 0 where only ``a`` is.
+
+        An estimate must not gain by leaving the hard diagonals empty.
+        """
         n, a, b, aa, bb, ab = self.sums
-        return ratio(n * ab - a * b, np.sqrt(np.maximum((n * aa - a**2) * (n * bb - b**2), 0)))
+        spread_a, spread_b = np.maximum(n * aa - a**2, 0), np.maximum(n * bb - b**2, 0)
+        correlation = np.nan_to_num(ratio(n * ab - a * b, np.sqrt(spread_a * spread_b)))
+        return np.where(spread_b > 0, correlation, np.nan)
 
     def errors(self) -> np.ndarray:
         """Return, by stratum, the relative squared error of ``a`` against reads ``b`` it never saw.

@@ -17,6 +17,11 @@ class Entries(NamedTuple):
     distances: np.ndarray
     values: np.ndarray
 
+    @classmethod
+    def joined(cls, parts: "list[Entries]") -> "Entries":
+        """Put runs of pixels end to end."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
 
 def entries(band: np.ndarray) -> Entries:
     """Return a band's non-zero pixels, in the order of a cooler's table."""

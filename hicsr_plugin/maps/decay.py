@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+from scipy.ndimage import minimum_filter1d
 
 KNOT_RATIO = 1.3
 STIFFNESS = 2.0
@@ -10,20 +11,22 @@ RIDGE = 1e-3
 NEWTON_STEPS = 50
 # Empty outer diagonals mean a cut-off file once the curve predicts this many reads in them.
 CUT_OFF_READS = 20.0
+STRAY_SHARE = 0.02
 
 
 def fit_decay(reads: np.ndarray, exposure: np.ndarray) -> np.ndarray:
     """Fit ``reads[d] ~ Poisson(exposure[d] * f[d])`` and return ``f``.
 
     ``log f`` is piecewise linear in ``log d``, with a penalty on changes of slope, so it tends to
-    a power law where reads are few. Some files lack the first diagonals, or all beyond a
-    distance; ``f`` is zero on those.
+    a power law where reads are few. Some files lack diagonals near the main one, or all
+    beyond a distance; ``f`` is zero on those.
     """
+    absent = _left_out(reads, exposure)
+    reads, exposure = np.where(absent, 0, reads), np.where(absent, 0, exposure)
     occupied = np.flatnonzero(reads)
     if len(occupied) == 0:
         return np.zeros(len(reads))
     distance = np.arange(len(reads))
-    absent = np.zeros(len(reads), bool)
     edges = (distance < occupied[0], distance > occupied[-1])
     decay = _fit_curve(reads, np.where(edges[0] | edges[1], 0, exposure))
     for edge in edges:
@@ -32,6 +35,24 @@ def fit_decay(reads: np.ndarray, exposure: np.ndarray) -> np.ndarray:
     if exposure[(edges[0] | edges[1]) & ~absent].any():
         decay = _fit_curve(reads, np.where(absent, 0, exposure))
     return np.where(absent, 0, decay)
+
+
+def _left_out(reads: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+    """Mask diagonals that a filter has emptied, though a stray read may remain on them.
+
+    Contacts fall with distance, and no faster than ``1 / d^2``. Only runs of three diagonals
+    that all hold many reads are trusted to show the level.
+    """
+    level = np.where(reads >= CUT_OFF_READS, reads, 0) / np.maximum(exposure, 1e-30)
+    trusted = minimum_filter1d(level, 3, mode="constant")
+    farther = np.maximum.accumulate(trusted[::-1])[::-1] * exposure
+    absent = (farther > CUT_OFF_READS) & (reads < STRAY_SHARE * farther)
+
+    distance = np.arange(len(reads))
+    reach = np.cumsum((exposure / np.maximum(distance, 1) ** 2)[::-1])[::-1]
+    predicted, beyond = (trusted * distance**2)[:-2] * reach[2:], np.cumsum(reads[::-1])[::-1][2:]
+    cliffs = np.flatnonzero((predicted > CUT_OFF_READS) & (beyond < STRAY_SHARE * predicted))
+    return absent | (distance >= min(cliffs + 2, default=len(reads)))
 
 
 def _fit_curve(reads: np.ndarray, exposure: np.ndarray) -> np.ndarray:

@@ -19,18 +19,17 @@ def band_pixels(band: np.ndarray, first: int) -> Pixels:
 def overlay(observed: csr_array, first: int, rates: np.ndarray) -> Pixels:
     """Return rows of an enhanced map: ``rates`` where positive, and the observed count elsewhere.
 
-    ``rates`` is the band of the same rows as ``observed``. It must be positive at every pixel
-    of the band that holds reads.
+    ``rates`` is the band of the same rows as ``observed``.
     """
     n_rows, width = rates.shape
     rows = row_indices(observed, 0)
     distances = observed.indices - first - rows
     replaced = distances < width
-    replaced[replaced] = rates[rows[replaced], distances[replaced]] > 0
     reads = np.zeros(rates.shape, observed.dtype)
     reads[rows[replaced], distances[replaced]] = observed.data[replaced]
+    rates = np.where(rates > 0, rates, reads.astype(rates.dtype))
 
-    # In each row, the estimated pixels all come before those that pass through.
+    # In each row, the band's pixels all come before those that lie beyond it.
     estimated = rates > 0
     lengths = np.c_[estimated.sum(axis=1), np.bincount(rows[~replaced], minlength=n_rows)]
     is_estimate = np.repeat(np.tile([True, False], n_rows), lengths.ravel())

@@ -5,6 +5,11 @@ from dataclasses import dataclass
 from hicsr_plugin.errors import InputError
 
 MOST_PIXELS = 100_000_000
+WORDS = {
+    "n_bins": "the number of bins",
+    "site_spacing": "the domain size (site spacing)",
+    "pixel_noise": "overdispersion (pixel noise)",
+}
 LIMITS = {
     "n_bins": (3, 1e7),
     "width": (2, 1e4),
@@ -66,7 +71,9 @@ class Recipe:
         for name, value in vars(self).items():
             least, most = LIMITS.get(name, (0, 10))
             if not least <= value <= most:
-                words = name.replace("_", " ")
-                raise InputError(f"{words} must lie between {least:g} and {most:g}, not {value}")
+                words = WORDS.get(name, name.replace("_", " "))
+                raise InputError(
+                    f"{words} must lie between {least:g} and {most:,.10g}, not {value}"
+                )
         if self.n_bins * self.width > MOST_PIXELS:
             raise InputError(f"bins times width may be at most {MOST_PIXELS:,} for a chromosome")

@@ -81,7 +81,9 @@ class ContactMap:
         """Return the named chromosomes in the file's order, or all for ``None``."""
         if names is None:
             return self.chromosomes
-        wanted = {names} if isinstance(names, str) else set(names)
+        wanted = set(map(str, listed(names)))
+        if not wanted:
+            raise InputError("the list of chromosomes is empty")
         known = [chromosome.name for chromosome in self.chromosomes]
         unknown = sorted(wanted.difference(known))
         if unknown:
@@ -111,7 +113,7 @@ class ContactMap:
             distances = block.indices - rows
             keep = (distances < width) & (block.indices < end)
             parts.append(Entries(rows[keep] - offset, distances[keep], block.data[keep]))
-        return Entries(*map(np.concatenate, zip(*parts, strict=True)))
+        return Entries.joined(parts)
 
     def band(self, chromosome: Chromosome, start: int, stop: int, width: int) -> np.ndarray:
         """Read rows ``start`` to ``stop`` of a chromosome's band; rows past its ends are zero."""
@@ -182,6 +184,11 @@ class ContactMap:
             f"{self.uri} stores pixels below the diagonal; rewrite it as an upper triangle "
             "(cooler dump, then cooler load --input-copy-status duplex)"
         )
+
+
+def listed(items: Any) -> list[Any]:
+    """Take one name or path as a list of one, and not as a list of its letters."""
+    return [items] if isinstance(items, str | int | os.PathLike) else list(items)
 
 
 def row_indices(block: csr_array, first: int) -> np.ndarray:

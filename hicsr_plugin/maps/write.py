@@ -1,5 +1,6 @@
 """Write coolers from a stream of pixels."""
 
+import json
 import logging
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -48,7 +49,7 @@ def write_cooler(
         columns=list(columns),
         dtypes=dict(columns),
         assembly=assembly,
-        metadata=metadata,
+        metadata=json.loads(json.dumps(metadata, default=np.generic.item)),
         ordered=True,
         h5opts=STORAGE,
         boundscheck=False,

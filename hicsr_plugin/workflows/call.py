@@ -17,13 +17,12 @@ from hicsr_plugin.call.fdr import loop_probabilities, q_values
 from hicsr_plugin.call.foci import FOCUS
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.bedpe import anchor_table, write_intervals
-from hicsr_plugin.maps.expected import Expected
 from hicsr_plugin.maps.pixels import Pixels, band_pixels
 from hicsr_plugin.maps.source import METADATA_KEY, Chromosome, ContactMap
 from hicsr_plugin.maps.stretch import Stretch, split, spread
 from hicsr_plugin.maps.write import compressible, write_cooler
 from hicsr_plugin.workflows.common import StrPath, distance_in_bins, output_path, run_record
-from hicsr_plugin.workflows.expected import fit_map
+from hicsr_plugin.workflows.expected import Fitted, fit_map
 from hicsr_plugin.workflows.runner import Runner, local_runner
 
 log = logging.getLogger(__name__)
@@ -112,7 +111,7 @@ class _Search:
     def __init__(
         self,
         source: ContactMap,
-        models: dict[Chromosome, Expected],
+        models: dict[Chromosome, Fitted],
         distance: int,
         seed: int,
         runner: Runner,
@@ -152,13 +151,16 @@ class _Search:
             stretch
             for stretch in split(self._models, length)
             if stretch.chromosome.n_bins - stretch.start > loops.SHORTEST_LOOP
-            and self._models[stretch.chromosome].coverage[stretch.start : stretch.stop].any()
+            and self._models[stretch.chromosome]
+            .expected.coverage[stretch.start : stretch.stop]
+            .any()
         ]
 
     def _survey(self, stretch: Stretch) -> Landscape:
         start, stop = stretch.start - loops.HALO, stretch.stop + loops.HALO
-        counts = self._source.band(stretch.chromosome, start, stop, self._width)
-        return survey(counts, self._models[stretch.chromosome].rows(start, stop).band(len(counts)))
+        fitted = self._models[stretch.chromosome]
+        counts = fitted.read(start, stop, self._width)
+        return survey(counts, fitted.expected.rows(start, stop).band(len(counts)))
 
     def _scan(self, stretch: Stretch) -> loops.Scan:
         assert self.fit is not None

@@ -16,6 +16,7 @@ from hicsr_plugin.enhance.model import DEFAULT_MODEL, Model, ModelFile, Subject,
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.pixels import Pixels, overlay, whole_counts
 from hicsr_plugin.maps.source import METADATA_KEY, OBSERVED_COLUMN, Chromosome, ContactMap
+from hicsr_plugin.maps.spikes import add_spikes
 from hicsr_plugin.maps.stretch import Stretch, split
 from hicsr_plugin.maps.write import compressible, write_balanced, write_cooler
 from hicsr_plugin.workflows.check import check_model
@@ -26,7 +27,7 @@ from hicsr_plugin.workflows.common import (
     output_path,
     run_record,
 )
-from hicsr_plugin.workflows.expected import fit_map
+from hicsr_plugin.workflows.expected import Fitted, fit_map
 from hicsr_plugin.workflows.runner import Runner, local_runner
 from hicsr_plugin.workflows.sample import Sample
 from hicsr_plugin.workflows.scales import read_scales
@@ -95,7 +96,10 @@ def enhance_map(
         atomic_outputs([path], [source.path, stored.path]) as (temporary,),
         local_runner(threads, progress) as runner,
     ):
-        sample = Sample(_subjects(source, selected, distance, is_paper, runner), adapt, runner)
+        fits = fit_map(source, selected, working_width(distance), runner)
+        scales = read_scales(source) if is_paper else dict.fromkeys(fits, Scale())
+        subjects = {c: Subject(fit.read, fit.expected, scales[c]) for c, fit in fits.items()}
+        sample = Sample(subjects, adapt, runner)
         if source.is_enhanced:
             log.info("The map is enhanced already: starting from the observed counts stored in it")
         device = start_backend(runner.workers if adapt else 1, runner.workers)
@@ -116,7 +120,7 @@ def enhance_map(
             **check_model(network, sample, adapt, seed),
         }
 
-        pixels = _estimates(source, network, sample.subjects, distance, runner)
+        pixels = _estimates(source, network, sample.subjects, fits, distance, runner)
         if scale != 1:
             pixels = (run | {"count": run["count"] * np.float32(scale)} for run in pixels)
         if integer:
@@ -130,22 +134,11 @@ def enhance_map(
     return Enhanced(path, record)
 
 
-def _subjects(
-    source: ContactMap,
-    chromosomes: Sequence[Chromosome],
-    distance: int,
-    is_paper: bool,
-    runner: Runner,
-) -> dict[Chromosome, Subject]:
-    models = fit_map(source, chromosomes, working_width(distance), runner)
-    scales = read_scales(source) if is_paper else dict.fromkeys(models, Scale())
-    return {c: Subject(partial(source.band, c), fit, scales[c]) for c, fit in models.items()}
-
-
 def _estimates(
     source: ContactMap,
     model: Model,
     subjects: Mapping[Chromosome, Subject],
+    fits: Mapping[Chromosome, Fitted],
     distance: int,
     runner: Runner,
 ) -> Iterator[Pixels]:
@@ -155,7 +148,9 @@ def _estimates(
         subject = subjects.get(stretch.chromosome)
         if subject is None or not subject.expected.coverage[stretch.start : stretch.stop].any():
             return np.zeros((stretch.n_bins, 1), np.float32)
-        return compressible(model.estimate(subject, stretch.start, stretch.stop)[:, : distance + 1])
+        rates = model.estimate(subject, stretch.start, stretch.stop)[:, : distance + 1]
+        # Deeper sequencing would show a spike too; it is only kept from its surroundings.
+        return compressible(add_spikes(rates, stretch.start, fits[stretch.chromosome].spikes))
 
     length = max(PIXELS_PER_STRETCH // working_width(distance), SHORTEST_STRETCH)
     for stretch, rates in runner.map("Enhancing", estimate, split(source.chromosomes, length)):

@@ -1,6 +1,7 @@
 """Compare maps with a deep one, from their files to tables and a figure."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from hicsr_plugin.errors import InputError
 from hicsr_plugin.evaluate import maps
 from hicsr_plugin.evaluate.places import share_near
 from hicsr_plugin.maps.band import crop
-from hicsr_plugin.maps.source import Chromosome, ContactMap
+from hicsr_plugin.maps.source import Chromosome, ContactMap, listed
 from hicsr_plugin.report.evaluation import plot_evaluation
 from hicsr_plugin.workflows.boundaries import insulation
 from hicsr_plugin.workflows.common import StrPath, check_seed
@@ -70,17 +71,21 @@ def evaluate_maps(
     """
     check_seed(seed)
     reference, raw = ContactMap(deep), ContactMap(low)
-    estimates = [ContactMap(matrix, as_reads=False) for matrix in matrices]
+    estimates = [ContactMap(matrix, as_reads=False) for matrix in listed(matrices)]
     for source in (raw, *estimates):
         reference.require_same_bins(source)
     labels = _labels([(source.name, source.uri) for source in estimates])
     sources = {maps.RAW: raw, **dict(zip(labels, estimates, strict=True))}
     selected = reference.select(chromosomes)
-    texts = [Path(path) for path in loops]
+    texts = [Path(path) for path in listed(loops)]
     lists = dict(zip(_labels([(path.name, str(path)) for path in texts]), texts, strict=True))
     against = [Path(path) if path else None for path in (deep_loops, chia_pet, ctcf_peaks)]
     loop_lists = LoopLists(reference, lists, *against)
 
+    if not os.path.basename(prefix).strip("."):  # noqa: PTH119 (a Path would drop the slash)
+        raise InputError(
+            f"the prefix {prefix} is a folder; add a name, as in {Path(prefix) / 'result'}"
+        )
     endings = [".png", ".maps.tsv", ".distances.tsv"] + [".loops.tsv"] * any(against)
     files = [Path(f"{prefix}{ending}") for ending in endings]
     inputs = [reference.path, *(s.path for s in sources.values()), *texts, *filter(None, against)]
@@ -133,7 +138,7 @@ def _compare(
             bar.update(chromosome.n_bins)
     if not tracks:
         raise InputError(f"{deep.uri} has no reads near the diagonal in these chromosomes")
-    comparison.require_deeper(deep.uri)
+    comparison.require_depths(deep.uri, sources[maps.RAW].uri)
     log.info(
         "Gain is measured against the deep map"
         + (", less the raw map's reads, which it holds" if comparison.raw_is_subset else "")

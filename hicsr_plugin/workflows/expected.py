@@ -1,21 +1,45 @@
-"""Fit the expected model to a map's chromosomes, in one pass over the file."""
+"""Fit the expected model to a map's chromosomes, with their artefacts set aside."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
 
 from hicsr_plugin.maps.band import Entries
 from hicsr_plugin.maps.expected import Expected, Tally, fit_expected
 from hicsr_plugin.maps.source import Chromosome, ContactMap
+from hicsr_plugin.maps.spikes import NO_SPIKES, add_spikes, excess_reads, piled_bins
 from hicsr_plugin.maps.stretch import Stretch, split
 from hicsr_plugin.workflows.runner import Runner
 
+log = logging.getLogger(__name__)
+
 SHORT_BINS = 500
+MOST_REREADS = 4
 PIXELS_PER_STRETCH = 2_000_000
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A chromosome with its expected model, and the spikes that were set aside to fit it."""
+
+    source: ContactMap
+    chromosome: Chromosome
+    expected: Expected
+    spikes: Entries
+
+    def read(self, start: int, stop: int, width: int) -> np.ndarray:
+        """Read rows of the band, without the spikes."""
+        band = self.source.band(self.chromosome, start, stop, width)
+        return add_spikes(band, start, self.spikes, -1)
 
 
 def fit_map(
     source: ContactMap, chromosomes: Sequence[Chromosome], width: int, runner: Runner
-) -> dict[Chromosome, Expected]:
-    """Return the expected model of each chromosome.
+) -> dict[Chromosome, Fitted]:
+    """Fit each chromosome.
 
     A long chromosome has a decay of its own. Short ones share one, fitted to all the short ones
     in the file, so a chromosome's model does not depend on which others were asked for.
@@ -23,15 +47,42 @@ def fit_map(
     groups = [[chromosome] for chromosome in chromosomes if chromosome.n_bins >= SHORT_BINS]
     if len(groups) < len(chromosomes):
         groups.append([other for other in source.chromosomes if other.n_bins < SHORT_BINS])
-    tallies = {member: Tally.empty(member.n_bins, width) for group in groups for member in group}
-
-    def read(stretch: Stretch) -> Entries:
-        return source.entries(stretch.chromosome, stretch.start, stretch.stop, width)
-
-    for stretch, pixels in runner.map("Reading", read, split(tallies, PIXELS_PER_STRETCH // width)):
-        tallies[stretch.chromosome].add(pixels)
+    members = [member for group in groups for member in group]
+    piled = {member: np.zeros(member.n_bins, bool) for member in members}
+    tallies, spikes = _read(source, piled, width, runner)
+    for _ in range(MOST_REREADS):
+        found = {member: piled_bins(tallies[member].bin_reads) for member in members}
+        members = [member for member in members if found[member].any()]
+        changed = {member: piled[member] | found[member] for member in members}
+        new_tallies, new_spikes = _read(source, changed, width, runner)
+        piled, tallies, spikes = piled | changed, tallies | new_tallies, spikes | new_spikes
+    if count := sum(int(piled[chromosome].sum()) for chromosome in chromosomes):
+        log.info("Bins set aside for holding over ten times their neighbours' reads: %d", count)
 
     models: dict[Chromosome, Expected] = {}
     for group in groups:
         models.update(zip(group, fit_expected([tallies[member] for member in group]), strict=True))
-    return {chromosome: models[chromosome] for chromosome in chromosomes}
+    return {c: Fitted(source, c, models[c], spikes[c]) for c in chromosomes}
+
+
+def _read(
+    source: ContactMap, piled: Mapping[Chromosome, np.ndarray], width: int, runner: Runner
+) -> tuple[dict[Chromosome, Tally], dict[Chromosome, Entries]]:
+    """Tally these chromosomes, setting aside spikes and all the reads of the piled bins."""
+
+    def part(stretch: Stretch) -> list[Entries]:
+        pixels = source.entries(stretch.chromosome, stretch.start, stretch.stop, width)
+        rows, distances, counts = pixels
+        excess = excess_reads(pixels, width, partial(source.band, stretch.chromosome))
+        bins = piled[stretch.chromosome]
+        excess = np.where(bins[rows] | bins[rows + distances], counts, excess)
+        return [Entries(rows[v > 0], distances[v > 0], v[v > 0]) for v in (counts - excess, excess)]
+
+    tallies = {chromosome: Tally.empty(chromosome.n_bins, width) for chromosome in piled}
+    spikes = {chromosome: [NO_SPIKES] for chromosome in piled}
+    for stretch, (kept, aside) in runner.map(
+        "Reading", part, split(piled, PIXELS_PER_STRETCH // width)
+    ):
+        tallies[stretch.chromosome].add(kept)
+        spikes[stretch.chromosome].append(aside)
+    return tallies, {chromosome: Entries.joined(parts) for chromosome, parts in spikes.items()}

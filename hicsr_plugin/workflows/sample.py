@@ -46,11 +46,13 @@ class Sample:
         """Deal the reads into folds, singly or in clumps, and measure the model on them."""
 
         def work(stretch: Stretch) -> tuple[Window, Errors]:
-            counts, land = self._read[stretch]
+            counts, _ = self._read[stretch]
             rng = np.random.default_rng([seed, stretch.start, *stretch.chromosome.name.encode()])
-            mean = np.where(land.surround > 0, land.surround, counts + 1)
-            sizes = mean / (self.clumping.in_pixels - 1) if in_clumps else None
-            window = Window.deal(self.subjects[stretch.chromosome], counts, rng, sizes)
+            subject, sizes = self.subjects[stretch.chromosome], None
+            if in_clumps:
+                mean = model.estimate(subject.thinned(counts, 1), 0, len(counts))
+                sizes = np.where(mean > 0, mean, 1) / (self.clumping.in_pixels - 1)
+            window = Window.deal(subject, counts, rng, sizes)
             return window, measure(model, window)
 
         results = [result for _, result in self.runner.map("Checking", work, list(self._read))]

@@ -14,11 +14,11 @@ from hicsr_plugin.atomic import atomic_outputs, check_outputs
 from hicsr_plugin.enhance.backend import start_backend
 from hicsr_plugin.enhance.settings import TrainingSettings
 from hicsr_plugin.errors import InputError
-from hicsr_plugin.maps.source import ContactMap
+from hicsr_plugin.maps.source import ContactMap, listed
 from hicsr_plugin.parallel import usable_cores
 from hicsr_plugin.report.losses import plot_losses
 from hicsr_plugin.workflows.common import StrPath, check_threads
-from hicsr_plugin.workflows.training_data import read_training_data
+from hicsr_plugin.workflows.training_data import fingerprint, read_training_data
 
 log = logging.getLogger(__name__)
 
@@ -70,10 +70,14 @@ def train_model(
     if model.suffix != ".npz":
         raise InputError(f"cannot write {model}: a model's name must end in .npz")
     checkpoint, table, plot = map(model.with_suffix, (".checkpoint", ".losses.tsv", ".losses.png"))
-    deep, low = [*map(ContactMap, matrices)], [*map(ContactMap, low_matrices)]
+    deep, low = [*map(ContactMap, listed(matrices))], [*map(ContactMap, listed(low_matrices))]
     check_outputs([model, checkpoint, table, plot], [source.path for source in deep + low])
     if model.exists() and not checkpoint.exists():
         raise InputError(f"{model} exists, with no checkpoint to resume; move it, or name another")
+    chromosomes, validation_chromosomes = (
+        None if names is None else [*map(str, listed(names))]
+        for names in (chromosomes, validation_chromosomes)
+    )
     data = read_training_data(deep, low, chromosomes, validation_chromosomes, preset == "hicgan")
 
     cores = threads or usable_cores()
@@ -85,13 +89,16 @@ def train_model(
     job = plan(chosen, data.training, data.validation, precision)
     log.info("Running %s, in %s", device.description, precision)
     identity = {name: value for name, value in asdict(chosen).items() if name not in FREE_SETTINGS}
-    identity["data"] = data.fingerprint()
+    identity |= {
+        "data": fingerprint(data.training),
+        "validation data": fingerprint(data.validation),
+    }
     record = {
         "version": __version__,
         "maps": [source.name for source in deep],
         "low_maps": [source.name for source in low],
-        "chromosomes": chromosomes and list(chromosomes),
-        "validation_chromosomes": validation_chromosomes and list(validation_chromosomes),
+        "chromosomes": chromosomes,
+        "validation_chromosomes": validation_chromosomes,
         "data_sha256": identity["data"],
         "settings": asdict(chosen),
     }

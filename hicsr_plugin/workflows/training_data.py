@@ -19,13 +19,14 @@ class TrainingData:
     training: list[list[Piece]] = field(default_factory=list)
     validation: list[list[Piece]] = field(default_factory=list)
 
-    def fingerprint(self) -> str:
-        """Return a digest that tells one run's training data from another's."""
-        digest = hashlib.sha256()
-        for piece in (piece for pieces in self.training for piece in pieces):
-            for band in (piece.deep, piece.low):
-                digest.update(b"" if band is None else band.sum(axis=1).tobytes())
-        return digest.hexdigest()
+
+def fingerprint(maps: Sequence[Sequence[Piece]]) -> str:
+    """Return a digest that tells one run's data from another's."""
+    digest = hashlib.sha256()
+    for piece in (piece for pieces in maps for piece in pieces):
+        for band in (piece.deep, piece.low):
+            digest.update(b"" if band is None else band.sum(axis=1).tobytes())
+    return digest.hexdigest()
 
 
 def read_training_data(
@@ -80,6 +81,8 @@ def _pieces(
     paired = [(piece.deep, piece.low) for piece in pieces.values() if piece.low is not None]
     if paired and sum(map(np.sum, (d for d, _ in paired))) <= sum(np.sum(s) for _, s in paired):
         raise InputError(f"{deep.uri} has no more reads than {low.uri}, so it is not the deep map")
+    if paired and not any(s.any() for _, s in paired):
+        raise InputError(f"{low.uri} has no reads near the diagonal in these chromosomes")
     # A target that held the input's own reads would teach the generator to copy their noise.
     if not for_paper and all((s <= d).all() for d, s in paired):
         for deep_band, low_band in paired:
