@@ -41,6 +41,7 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     ):
         add(flag, metavar=kind, help=f"{text} (Default: none)")
     parser.add_seed()
+    parser.add_threads()
     return parser.finish()
 
 
@@ -60,6 +61,7 @@ def main(args: Sequence[str] | None = None) -> None:
             chia_pet=options.chiaPet,
             ctcf_peaks=options.ctcfPeaks,
             seed=options.seed,
+            threads=options.threads,
             progress=True,
         )
         for table in (result.maps, result.loops):

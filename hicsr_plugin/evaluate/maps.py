@@ -69,6 +69,17 @@ class Comparison:
             self._scc[label].append((similarity, int(covered.sum())))
             self._counts[label].append(np.where(mask, band[near], np.nan)[:, COUNT_DISTANCES])
 
+    def merge(self, other: "Comparison") -> None:
+        """Take in the chromosomes of another comparison of the same maps."""
+        self.raw_is_subset &= other.raw_is_subset
+        self._tiles += other._tiles
+        for key, sums in other._moments.items():
+            self._moments[key] += sums
+        for label, counts in other._counts.items():
+            self._counts[label] += counts
+        for label, values in other._scc.items():
+            self._scc[label] += values
+
     def require_depths(self, deep: str, raw: str) -> None:
         """Refuse an empty raw map, and a deep map that is no deeper. The names are for messages."""
         _, raw_total, unseen_total, *_ = self._total(RAW, "unseen").sums.sum(axis=1)

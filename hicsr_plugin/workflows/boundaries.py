@@ -5,6 +5,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 import cooler
@@ -22,16 +23,16 @@ KEPT_DIAGONALS = 6 * WINDOW_BINS
 def insulation(band: np.ndarray) -> pd.DataFrame:
     """Return each bin's ``score`` and whether it ``is_boundary``, after balancing the band.
 
-    Every map is balanced here, in the same way, whatever weights its file holds.
+    Every map is balanced here, in the same way, whatever weights its file holds. Call this
+    within `quiet_cooltools`.
     """
     bins = cooler.binnify(pd.Series({"chromosome": len(band)}), 1)
     pixels = band_pixels(band[:, :KEPT_DIAGONALS], 0)
     if len(band) <= 2 * WINDOW_BINS or len(pixels["count"]) == 0:
         return pd.DataFrame({"score": np.full(len(band), np.nan), "is_boundary": False})
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), _root_logger_kept():
-        import cooltools
+    import cooltools
 
-        warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "band.cool"
         write_balanced(path, bins, [pixels], {"count": "f4"})
         table = cooltools.insulation(cooler.Cooler(str(path)), [WINDOW_BINS])
@@ -43,13 +44,16 @@ def insulation(band: np.ndarray) -> pd.DataFrame:
 
 
 @contextmanager
-def _root_logger_kept() -> Iterator[None]:
+def quiet_cooltools() -> Iterator[None]:
     """Silence cooltools, and undo the set-up of root logging that importing it does."""
     root = logging.getLogger()
     handlers, level, disabled = root.handlers[:], root.level, root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            import_module("cooltools")
+            yield
     finally:
         logging.disable(disabled)
         root.handlers[:] = handlers

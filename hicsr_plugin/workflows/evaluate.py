@@ -16,11 +16,12 @@ from hicsr_plugin.evaluate import maps
 from hicsr_plugin.evaluate.places import share_near
 from hicsr_plugin.maps.band import crop
 from hicsr_plugin.maps.source import Chromosome, ContactMap, listed
+from hicsr_plugin.maps.stretch import Stretch, split
 from hicsr_plugin.report.evaluation import plot_evaluation
-from hicsr_plugin.workflows.boundaries import insulation
+from hicsr_plugin.workflows.boundaries import insulation, quiet_cooltools
 from hicsr_plugin.workflows.common import StrPath, check_seed
 from hicsr_plugin.workflows.loop_lists import TOLERANCE_BINS, LoopLists
-from hicsr_plugin.workflows.runner import progress_bar
+from hicsr_plugin.workflows.runner import Runner, local_runner
 from hicsr_plugin.workflows.scales import read_scales
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,7 @@ def evaluate_maps(
     chia_pet: StrPath | None = None,
     ctcf_peaks: StrPath | None = None,
     seed: int = 0,
+    threads: int | None = None,
     progress: bool = False,
 ) -> Evaluation:
     """Score enhanced maps against a deep one, beside the raw map and a Gaussian filter of it.
@@ -64,6 +66,7 @@ def evaluate_maps(
         chia_pet: ChIA-PET loops, for auROC and auPR. They need ``ctcf_peaks``.
         ctcf_peaks: A BED file of peaks, whose random pairs stand for false loops.
         seed: For those random pairs.
+        threads: Chromosomes compared at once; by default the usable cores, up to 8.
         progress: Whether to draw a progress bar on standard error.
 
     Raises:
@@ -89,8 +92,11 @@ def evaluate_maps(
     endings = [".png", ".maps.tsv", ".distances.tsv"] + [".loops.tsv"] * any(against)
     files = [Path(f"{prefix}{ending}") for ending in endings]
     inputs = [reference.path, *(s.path for s in sources.values()), *texts, *filter(None, against)]
-    with atomic_outputs(files, inputs) as (picture, *tables):
-        summary, distances, covered = _compare(reference, sources, selected, progress)
+    with (
+        atomic_outputs(files, inputs) as (picture, *tables),
+        local_runner(threads, progress) as runner,
+    ):
+        summary, distances, covered = _compare(reference, sources, selected, runner)
         result = Evaluation(summary, distances, loop_lists.score(covered, seed), files)
         frames = (summary.reset_index(), distances, result.loops.reset_index())
         for path, frame in zip(tables, frames, strict=False):
@@ -114,28 +120,38 @@ def _compare(
     deep: ContactMap,
     sources: Mapping[str, ContactMap],
     chromosomes: list[Chromosome],
-    progress: bool,
+    runner: Runner,
 ) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
     """Return the figures by map and by distance, and which of the genome's bins were compared."""
     comparison, scales = maps.Comparison(deep.bin_size), read_scales(deep)
+
+    def work(stretch: Stretch) -> tuple[np.ndarray, maps.Comparison, pd.DataFrame] | None:
+        whole = deep.band(stretch.chromosome, 0, stretch.n_bins, maps.WIDTH)
+        bins = np.flatnonzero(maps.covered_bins(whole))
+        if len(bins) == 0:
+            return None
+        start, stop = int(bins[0]) // maps.TILE * maps.TILE, int(bins[-1]) + 1
+        read = {
+            label: crop(source.band(stretch.chromosome, start, stop, maps.WIDTH), 0, stop - start)
+            for label, source in sources.items()
+        }
+        bands = {
+            maps.RAW: read[maps.RAW],
+            maps.GAUSSIAN: maps.gaussian_baseline(read[maps.RAW]),
+            **read,
+        }
+        part = maps.Comparison(deep.bin_size)
+        part.add(whole[start:stop], scales[stretch.chromosome], bands)
+        bands[maps.DEEP] = whole[start:stop]
+        return bins, part, pd.concat({k: insulation(band) for k, band in bands.items()}, axis=1)
+
     covered, tracks = np.zeros(len(deep.bins), bool), []
-    with progress_bar("Comparing", sum(c.n_bins for c in chromosomes), "bins", progress) as bar:
-        for chromosome in chromosomes:
-            whole = deep.band(chromosome, 0, chromosome.n_bins, maps.WIDTH)
-            bins = np.flatnonzero(maps.covered_bins(whole))
-            covered[chromosome.offset + bins] = True
-            if len(bins):
-                start, stop = int(bins[0]) // maps.TILE * maps.TILE, int(bins[-1]) + 1
-                raw, *others = (
-                    crop(source.band(chromosome, start, stop, maps.WIDTH), 0, stop - start)
-                    for source in sources.values()
-                )
-                bands = {maps.RAW: raw, maps.GAUSSIAN: maps.gaussian_baseline(raw)}
-                bands |= dict(zip(list(sources)[1:], others, strict=True))
-                comparison.add(whole[start:stop], scales[chromosome], bands)
-                bands[maps.DEEP] = whole[start:stop]
-                tracks.append(pd.concat({k: insulation(band) for k, band in bands.items()}, axis=1))
-            bar.update(chromosome.n_bins)
+    with quiet_cooltools():
+        for stretch, result in runner.map("Comparing", work, split(chromosomes, len(deep.bins))):
+            if result is not None:
+                covered[stretch.offset + result[0]] = True
+                comparison.merge(result[1])
+                tracks.append(result[2])
     if not tracks:
         raise InputError(f"{deep.uri} has no reads near the diagonal in these chromosomes")
     comparison.require_depths(deep.uri, sources[maps.RAW].uri)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from hicsr_plugin.maps.stretch import Stretch
@@ -59,6 +60,8 @@ def local_runner(threads: int | None, progress: bool) -> Iterator[Runner]:
     workers = threads or min(usable_cores(), MOST_DEFAULT_THREADS)
     executor = ThreadPoolExecutor(workers)
     try:
-        yield Runner(executor, workers, progress)
+        # BLAS threads under each worker would only fight over the same cores.
+        with threadpool_limits(1, "blas"):
+            yield Runner(executor, workers, progress)
     finally:
         executor.shutdown(cancel_futures=True)
