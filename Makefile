@@ -20,7 +20,7 @@ test: install
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint cython_ext
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint cython_ext/*.pyx
 	$(BIN)/mypy
 
 bench: install
