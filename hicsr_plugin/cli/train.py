@@ -62,7 +62,9 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     )
     for name, (flag, kind, text) in SETTINGS.items():
         values = {key: getattr(preset, name) for key, preset in PRESETS.items()}
-        defaults = ", ".join(f"{v} for {key}" for key, v in values.items() if v is not None)
+        defaults = ", ".join(f"{v} in preset {key}" for key, v in values.items() if v is not None)
+        if len(set(values.values())) == 1:
+            defaults = str(values["default"])
         add(flag, dest=name, type=kind, metavar="N", help=f"{text} (Default: {defaults})")
     parser.add_seed()
     parser.add_threads("the usable cores")
