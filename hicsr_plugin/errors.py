@@ -3,3 +3,9 @@
 
 class InputError(ValueError):
     """A file or setting cannot be used. The message is one line: the cause and the way out."""
+
+
+def require_between(words: str, value: float, least: float, most: float) -> None:
+    """Refuse a setting outside its limits, or NaN. ``words`` name it in the message."""
+    if not least <= value <= most:
+        raise InputError(f"{words} must lie between {least:g} and {most:,.10g}, not {value}")

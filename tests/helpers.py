@@ -4,6 +4,8 @@ import cooler
 import numpy as np
 import pandas as pd
 
+from hicsr_plugin.maps.band import second_bins
+
 BIN_SIZE = 10_000
 
 
@@ -15,6 +17,15 @@ def write_matrix(uri, matrix, sizes, dtype="i4", **options):
     bins = cooler.binnify(lengths, BIN_SIZE)
     cooler.create_cooler(str(uri), bins, pixels, dtypes={"count": dtype}, **options)
     return uri
+
+
+def to_square(band):
+    """Return the symmetric matrix of the band's bins, zero beyond its width."""
+    n_bins = len(band)
+    rows, distances = np.nonzero(second_bins(*band.shape) < n_bins)
+    matrix = np.zeros((n_bins, n_bins), band.dtype)
+    matrix[rows, rows + distances] = matrix[rows + distances, rows] = band[rows, distances]
+    return matrix
 
 
 def dense(uri, field="count"):

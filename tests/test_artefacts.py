@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from hicsr_plugin import InputError, Recipe, call_loops, enhance_map, simulate_map, train_model
-from hicsr_plugin.maps.band import to_square
 from hicsr_plugin.maps.simulate import simulate
-from tests.helpers import dense, write_matrix
+from tests.helpers import dense, to_square, write_matrix
 
 N_BINS = 600
 DISTANCE = np.abs(np.subtract.outer(*[np.arange(N_BINS)] * 2))

@@ -3,16 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import correlate
 
-from hicsr_plugin.maps.band import (
-    Neighbourhood,
-    coarsen,
-    crop,
-    flip,
-    patches,
-    smooth,
-    to_square,
-    window,
-)
+from hicsr_plugin.maps.band import Neighbourhood, coarsen, crop, flip, patches, smooth, window
+from tests.helpers import to_square
 
 
 @st.composite

@@ -11,11 +11,11 @@ from hicsr_plugin.call import shapes, train_shapes
 from hicsr_plugin.call.background import survey
 from hicsr_plugin.call.dispersion import fit_dispersion
 from hicsr_plugin.call.fdr import loop_probabilities, q_values
-from hicsr_plugin.maps.band import crop, second_bins, to_square
+from hicsr_plugin.maps.band import crop, second_bins
 from hicsr_plugin.maps.recipe import Recipe
 from hicsr_plugin.maps.simulate import simulate
 from hicsr_plugin.workflows import call as workflow
-from tests.helpers import dense, loop_bins, matches, write_matrix
+from tests.helpers import dense, loop_bins, matches, to_square, write_matrix
 
 
 def call_band(folder, band, **options):

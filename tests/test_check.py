@@ -10,10 +10,9 @@ from hicsr_plugin.archive import save_archive
 from hicsr_plugin.enhance import adapt
 from hicsr_plugin.enhance.check import FOLDS, SHOWN, Window, measure
 from hicsr_plugin.enhance.model import ModelFile, Subject
-from hicsr_plugin.maps.band import to_square
 from hicsr_plugin.maps.simulate import simulate
 from hicsr_plugin.maps.source import ContactMap
-from tests.helpers import dense, write_matrix
+from tests.helpers import dense, to_square, write_matrix
 
 
 def measured_and_true(model, rates, draw):

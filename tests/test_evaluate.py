@@ -13,9 +13,9 @@ from hicsr_plugin import InputError, Recipe, enhance_map, evaluate_maps, simulat
 from hicsr_plugin.cli import evaluate, simulate
 from hicsr_plugin.evaluate.places import random_pairs, separation
 from hicsr_plugin.evaluate.similarity import scc, scc_smoothed, tile_scores
-from hicsr_plugin.maps.band import crop, to_square
+from hicsr_plugin.maps.band import crop
 from hicsr_plugin.tracks.intervals import BEDPE, read_intervals
-from tests.helpers import dense, names, write_matrix
+from tests.helpers import dense, names, to_square, write_matrix
 
 
 @pytest.fixture(scope="module")

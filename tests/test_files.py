@@ -16,11 +16,10 @@ from hicsr_plugin import InputError
 from hicsr_plugin.atomic import atomic_outputs
 from hicsr_plugin.maps import source as source_module
 from hicsr_plugin.maps.balance import Balancer
-from hicsr_plugin.maps.band import to_square
 from hicsr_plugin.maps.pixels import band_pixels
 from hicsr_plugin.maps.source import ContactMap
 from hicsr_plugin.maps.write import compressible, write_cooler
-from tests.helpers import dense, names, write_matrix
+from tests.helpers import dense, names, to_square, write_matrix
 
 MATRIX = np.array([[4, 1, 0], [1, 5, 2], [0, 2, 6]])
 BAND = [[4, 1], [5, 2], [6, 0]]

@@ -9,10 +9,10 @@ from hicsr_plugin.enhance.corpus import Piece, Scale
 from hicsr_plugin.enhance.model import PaperModel, Subject
 from hicsr_plugin.enhance.settings import TrainingSettings
 from hicsr_plugin.enhance.tiles import Tiles, normalise, restore
-from hicsr_plugin.maps.band import crop, to_square
+from hicsr_plugin.maps.band import crop
 from hicsr_plugin.maps.source import ContactMap
 from hicsr_plugin.workflows.scales import read_scales
-from tests.helpers import write_matrix
+from tests.helpers import to_square, write_matrix
 
 
 def convolutions(network):

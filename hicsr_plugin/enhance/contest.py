@@ -1,6 +1,5 @@
 """A generator against a discriminator: the steps that both presets share."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import keras
@@ -8,9 +7,7 @@ from keras import ops
 
 from hicsr_plugin.enhance.examples import Batch
 from hicsr_plugin.enhance.features import Tensor
-from hicsr_plugin.enhance.objective import Objective
-
-Losses = Callable[[Sequence[Tensor], bool], Tensor]
+from hicsr_plugin.enhance.objective import Losses, Objective
 
 
 def surprise(logits: Tensor, is_real: bool) -> Tensor:

@@ -8,6 +8,8 @@ import numpy as np
 from hicsr_plugin.enhance.examples import Batch
 from hicsr_plugin.enhance.features import Tensor
 
+Losses = Callable[[Sequence[Tensor], bool], Tensor]
+
 
 class Objective(keras.Model):
     """Trains ``network`` on ``losses(batch, training)``, which gives one loss for each example."""
@@ -15,7 +17,7 @@ class Objective(keras.Model):
     def __init__(
         self,
         network: keras.Model,
-        losses: Callable[[Sequence[Tensor], bool], Tensor],
+        losses: Losses,
         optimizer: keras.Optimizer,
         others: Sequence[keras.Model] = (),
     ) -> None:

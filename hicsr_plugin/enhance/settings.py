@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hicsr_plugin.errors import InputError
+from hicsr_plugin.errors import InputError, require_between
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,7 @@ class TrainingSettings:
             words = name.replace("_", " ")
             if name not in LIMITS or getattr(PRESETS[preset], name) is None:
                 raise InputError(f"the {preset} preset has no setting for {words}")
-            least, most = LIMITS[name]
-            if not least <= value <= most:
-                raise InputError(f"{words} must lie between {least:g} and {most:,.0f}, not {value}")
+            require_between(words, value, *LIMITS[name])
             given[name] = type(getattr(PRESETS[preset], name))(value)
         settings = replace(PRESETS[preset], **given)
         if not (settings.steps or settings.adversarial_steps):

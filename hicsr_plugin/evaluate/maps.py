@@ -53,12 +53,14 @@ class Comparison:
         self.raw_is_subset &= bool((bands[RAW] <= deep).all())
         targets = {"deep": deep[near], "unseen": (deep - bands[RAW])[near]}
         corners = tile_corners(len(deep) // TILE, REACH // TILE)
-        corners = corners[tiles_at(deep, corners).any(axis=(1, 2))]
-        deep_tiles = normalise(tiles_at(deep, corners), scale)
+        deep_tiles = tiles_at(deep, corners)
+        used = deep_tiles.any(axis=(1, 2))
+        corners, deep_tiles = corners[used], normalise(deep_tiles[used], scale)
+        total, sampled = deep.sum(dtype=float), np.s_[:, COUNT_DISTANCES]
         deep_smoothed = scc_smoothed(deep, self._bin_size)[near]
-        self._counts[DEEP].append(np.where(mask, deep[near], np.nan)[:, COUNT_DISTANCES])
+        self._counts[DEEP].append(np.where(mask[sampled], deep[sampled], np.nan))
         for label, band in bands.items():
-            band = band * np.float32(deep.sum(dtype=float) / max(band.sum(dtype=float), 1e-9))
+            band = band * np.float32(total / max(band.sum(dtype=float), 1e-9))
             for kind, target in targets.items():
                 self._moments[label, kind].append(Moments.of(band[near], target, mask).sums)
             scores = tile_scores(normalise(tiles_at(band, corners), scale), deep_tiles)
@@ -67,7 +69,7 @@ class Comparison:
             )
             similarity = scc(scc_smoothed(band, self._bin_size)[near], deep_smoothed)
             self._scc[label].append((similarity, int(covered.sum())))
-            self._counts[label].append(np.where(mask, band[near], np.nan)[:, COUNT_DISTANCES])
+            self._counts[label].append(np.where(mask[sampled], band[sampled], np.nan))
 
     def merge(self, other: "Comparison") -> None:
         """Take in the chromosomes of another comparison of the same maps."""

@@ -78,15 +78,6 @@ def coarsen(band: np.ndarray, factor: int, width: int) -> np.ndarray:
     return result
 
 
-def to_square(band: np.ndarray) -> np.ndarray:
-    """Return the symmetric matrix of the band's bins, zero beyond its width."""
-    n_bins = len(band)
-    rows, distances = np.nonzero(second_bins(*band.shape) < n_bins)
-    matrix = np.zeros((n_bins, n_bins), band.dtype)
-    matrix[rows, rows + distances] = matrix[rows + distances, rows] = band[rows, distances]
-    return matrix
-
-
 def tile_corners(n_rows: int, n_out: int) -> np.ndarray:
     """Return the first row and column of the square tiles in the first ``n_out`` diagonals."""
     pairs = [(i, i + k) for i in range(n_rows) for k in range(min(n_out, n_rows - i))]

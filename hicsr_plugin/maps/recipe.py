@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hicsr_plugin.errors import InputError
+from hicsr_plugin.errors import InputError, require_between
 
 MOST_PIXELS = 100_000_000
 WORDS = {
@@ -69,11 +69,7 @@ class Recipe:
     def __post_init__(self) -> None:
         """Refuse settings that describe no map, or one too large to hold."""
         for name, value in vars(self).items():
-            least, most = LIMITS.get(name, (0, 10))
-            if not least <= value <= most:
-                words = WORDS.get(name, name.replace("_", " "))
-                raise InputError(
-                    f"{words} must lie between {least:g} and {most:,.10g}, not {value}"
-                )
+            words = WORDS.get(name, name.replace("_", " "))
+            require_between(words, value, *LIMITS.get(name, (0, 10)))
         if self.n_bins * self.width > MOST_PIXELS:
             raise InputError(f"bins times width may be at most {MOST_PIXELS:,} for a chromosome")

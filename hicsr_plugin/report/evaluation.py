@@ -6,8 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from hicsr_plugin.evaluate.maps import DEEP, GAUSSIAN, RAW
+
 CURVES = {"pearson": "Pearson r", "mse": "MSE", "psnr": "PSNR (dB)", "ssim": "SSIM"}
-BASELINES = {"raw": "#999999", "Gaussian": "#c9a227", "deep": "black"}
+BASELINES = {RAW: "#999999", GAUSSIAN: "#c9a227", DEEP: "black"}
 COLOURS = ("#0050e0", "#d02020", "#109040", "#8040c0", "#00a0b0", "#e060a0")
 
 

@@ -83,10 +83,11 @@ def call_loops(
         atomic_outputs(paths, [source.path]) as (bedpe, cool, fit_file),
         local_runner(threads, progress) as runner,
     ):
-        models = fit_map(source, selected, distance + 1 + loops.EXTRA_DIAGONALS, runner)
+        width = distance + 1 + loops.EXTRA_DIAGONALS
+        models = fit_map(source, selected, width, runner)
         if source.is_enhanced:
             log.info("The map is enhanced: calling on the observed counts stored in it")
-        search = _Search(source, models, distance, seed, runner)
+        search = _Search(source, models, width, seed, runner)
         metadata = {METADATA_KEY: record}
         write_cooler(cool, source.bins, search.run(), {"count": "f4"}, source.assembly, metadata)
         table, abundance = search.table(fdr)
@@ -112,12 +113,12 @@ class _Search:
         self,
         source: ContactMap,
         models: dict[Chromosome, Fitted],
-        distance: int,
+        width: int,
         seed: int,
         runner: Runner,
     ) -> None:
         self._source, self._models, self._seed, self._runner = source, models, seed, runner
-        self._width = distance + 1 + loops.EXTRA_DIAGONALS
+        self._width = width
         self._foci = [np.zeros(0, FOCUS)]
         self.n_bins = 0
         stretches = spread(self._covered(SAMPLE_STRETCH_BINS), SAMPLE_PIXELS // self._width)
@@ -151,9 +152,7 @@ class _Search:
             stretch
             for stretch in split(self._models, length)
             if stretch.chromosome.n_bins - stretch.start > loops.SHORTEST_LOOP
-            and self._models[stretch.chromosome]
-            .expected.coverage[stretch.start : stretch.stop]
-            .any()
+            and self._models[stretch.chromosome].is_covered(stretch)
         ]
 
     def _survey(self, stretch: Stretch) -> Landscape:

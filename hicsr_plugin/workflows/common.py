@@ -59,14 +59,17 @@ def distance_in_bins(
     return distance
 
 
+def format_record(kind: str) -> dict[str, Any]:
+    """Return the kind and version of a stored result, and the version of its writer."""
+    return {"format": kind, "format_version": 1, "version": __version__}
+
+
 def run_record(
     kind: str, source: ContactMap, chromosomes: Sequence[str] | None, distance: int
 ) -> dict[str, Any]:
     """Return what every stored result says about its making. See docs/formats.md."""
     return {
-        "format": kind,
-        "format_version": 1,
-        "version": __version__,
+        **format_record(kind),
         "input": source.uri,
         "bin_size": source.bin_size,
         "chromosomes": None

@@ -145,12 +145,13 @@ def _estimates(
     """Yield the whole map's pixels, with estimates in the bands of the subjects."""
 
     def estimate(stretch: Stretch) -> np.ndarray:
-        subject = subjects.get(stretch.chromosome)
-        if subject is None or not subject.expected.coverage[stretch.start : stretch.stop].any():
+        fit = fits.get(stretch.chromosome)
+        if fit is None or not fit.is_covered(stretch):
             return np.zeros((stretch.n_bins, 1), np.float32)
+        subject = subjects[stretch.chromosome]
         rates = model.estimate(subject, stretch.start, stretch.stop)[:, : distance + 1]
         # Deeper sequencing would show a spike too; it is only kept from its surroundings.
-        return compressible(add_spikes(rates, stretch.start, fits[stretch.chromosome].spikes))
+        return compressible(add_spikes(rates, stretch.start, fit.spikes))
 
     length = max(PIXELS_PER_STRETCH // working_width(distance), SHORTEST_STRETCH)
     for stretch, rates in runner.map("Enhancing", estimate, split(source.chromosomes, length)):

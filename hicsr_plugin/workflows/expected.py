@@ -30,6 +30,10 @@ class Fitted:
     expected: Expected
     spikes: Entries
 
+    def is_covered(self, stretch: Stretch) -> bool:
+        """Return whether any bin of a stretch of this chromosome holds reads."""
+        return bool(self.expected.coverage[stretch.start : stretch.stop].any())
+
     def read(self, start: int, stop: int, width: int) -> np.ndarray:
         """Read rows of the band, without the spikes."""
         band = self.source.band(self.chromosome, start, stop, width)
@@ -53,6 +57,8 @@ def fit_map(
     for _ in range(MOST_REREADS):
         found = {member: piled_bins(tallies[member].bin_reads) for member in members}
         members = [member for member in members if found[member].any()]
+        if not members:
+            break
         changed = {member: piled[member] | found[member] for member in members}
         new_tallies, new_spikes = _read(source, changed, width, runner)
         piled, tallies, spikes = piled | changed, tallies | new_tallies, spikes | new_spikes

@@ -9,6 +9,7 @@ import pandas as pd
 
 from hicsr_plugin.call.loops import SHORTEST_LOOP
 from hicsr_plugin.errors import InputError
+from hicsr_plugin.evaluate.maps import DEEP
 from hicsr_plugin.evaluate.places import random_pairs, separation, share_near
 from hicsr_plugin.maps.source import ContactMap
 from hicsr_plugin.tracks.intervals import BED, BEDPE, read_intervals
@@ -89,7 +90,7 @@ class LoopLists:
         """Return a row for each list, counting only loops between covered bins."""
         lists = {label: places.on(covered) for label, places in self._lists.items()}
         deep = self._deep.on(covered) if self._deep else None
-        lists |= {"deep": deep} if deep else {}
+        lists |= {DEEP: deep} if deep else {}
         rows: dict[str, dict[str, float]] = {k: {"loops": len(v.bins)} for k, v in lists.items()}
         pairs = self._true_and_false(covered, seed)
         for label, calls in lists.items():

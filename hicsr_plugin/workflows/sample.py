@@ -34,9 +34,11 @@ class Sample:
             return counts, survey(counts, fit_band(counts).band(stretch.n_bins))
 
         stretches = spread(_candidates(subjects), ADAPTING_SAMPLE_BINS if adapting else SAMPLE_BINS)
-        self.runner, self._read = runner, dict(runner.map("Sampling", read, stretches))
+        windows = dict(runner.map("Sampling", read, stretches))
+        self.runner = runner
+        self._counts = {stretch: counts for stretch, (counts, _) in windows.items()}
         self.n_bins = sum(stretch.n_bins for stretch in stretches)
-        self.clumping = fit_clumping((land, land.surround > 0) for _, land in self._read.values())
+        self.clumping = fit_clumping((land, land.surround > 0) for _, land in windows.values())
         self.subjects = {
             chromosome: replace(subject, reads_per_contact=self.clumping.overall)
             for chromosome, subject in subjects.items()
@@ -46,7 +48,7 @@ class Sample:
         """Deal the reads into folds, singly or in clumps, and measure the model on them."""
 
         def work(stretch: Stretch) -> tuple[Window, Errors]:
-            counts, _ = self._read[stretch]
+            counts = self._counts[stretch]
             rng = np.random.default_rng([seed, stretch.start, *stretch.chromosome.name.encode()])
             subject, sizes = self.subjects[stretch.chromosome], None
             if in_clumps:
@@ -55,7 +57,7 @@ class Sample:
             window = Window.deal(subject, counts, rng, sizes)
             return window, measure(model, window)
 
-        results = [result for _, result in self.runner.map("Checking", work, list(self._read))]
+        results = [result for _, result in self.runner.map("Checking", work, list(self._counts))]
         return [window for window, _ in results], Errors.total(errors for _, errors in results)
 
 

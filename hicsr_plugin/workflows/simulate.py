@@ -8,7 +8,6 @@ import cooler
 import numpy as np
 import pandas as pd
 
-from hicsr_plugin import __version__
 from hicsr_plugin.atomic import atomic_outputs
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.bedpe import anchor_table, write_intervals
@@ -17,7 +16,7 @@ from hicsr_plugin.maps.recipe import Recipe
 from hicsr_plugin.maps.simulate import Truth, simulate
 from hicsr_plugin.maps.source import METADATA_KEY
 from hicsr_plugin.maps.write import compressible, write_cooler
-from hicsr_plugin.workflows.common import StrPath, check_seed, plain_path
+from hicsr_plugin.workflows.common import StrPath, check_seed, format_record, plain_path
 
 LONGEST_CHROMOSOME = 2**31 - 1
 
@@ -66,7 +65,7 @@ def simulate_map(
     ]
     sizes = {f"chr{number + 1}": recipe.n_bins * bin_size for number in range(n_chromosomes)}
     bins = cooler.binnify(pd.Series(sizes), bin_size)
-    record = {"format": "simulation", "format_version": 1, "version": __version__}
+    record = format_record("simulation")
     metadata = {METADATA_KEY: {**record, **asdict(recipe), "seed": seed, "replicate": replicate}}
     loops, boundaries = [], []
 

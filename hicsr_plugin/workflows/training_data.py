@@ -4,8 +4,6 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from hicsr_plugin.enhance.corpus import SOURCE_WIDTH, Piece, hold_out
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.source import ContactMap
@@ -76,12 +74,12 @@ def _pieces(
                 piece, deep_scale=scales[0][chromosome], low_scale=scales[-1][chromosome]
             )
         pieces[chromosome.name] = piece
-    if low is None:
+    if low is None or not pieces:
         return pieces
     paired = [(piece.deep, piece.low) for piece in pieces.values() if piece.low is not None]
-    if paired and sum(map(np.sum, (d for d, _ in paired))) <= sum(np.sum(s) for _, s in paired):
+    if sum(d.sum() for d, _ in paired) <= sum(s.sum() for _, s in paired):
         raise InputError(f"{deep.uri} has no more reads than {low.uri}, so it is not the deep map")
-    if paired and not any(s.any() for _, s in paired):
+    if not any(s.any() for _, s in paired):
         raise InputError(f"{low.uri} has no reads near the diagonal in these chromosomes")
     # A target that held the input's own reads would teach the generator to copy their noise.
     if not for_paper and all((s <= d).all() for d, s in paired):
