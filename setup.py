@@ -6,8 +6,10 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
+# Without these, GCC leaves loops that choose between floats unvectorised.
+flags = [] if os.name == "nt" else ["-O3", "-fno-trapping-math"]
 extensions = [
-    Extension(f"hicsr_plugin._{source.stem}", [source.as_posix()])
+    Extension(f"hicsr_plugin._{source.stem}", [source.as_posix()], extra_compile_args=flags)
     for source in sorted(Path("cython_ext").glob("*.pyx"))
 ]
 directives = {

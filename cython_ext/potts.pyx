@@ -1,251 +1,207 @@
-"""Gibbs steps for a zero-inflated Poisson mixture with a Potts prior, on a band.
+"""Gibbs sweeps of a Potts field on a band, and the counts that its parameters depend on.
 
-Label 0 is noise. A pixel with no background is held at noise, as is all outside the band.
-Each random number is a hash of the key, the sweep and the pixel's place on its chromosome, so
-a result does not depend on threads or on the order of work.
+Arrays hold a band by diagonal: ``[d, i]`` touches ``[d - 1, i]``, ``[d - 1, i + 1]``,
+``[d + 1, i]`` and ``[d + 1, i - 1]``. Each diagonal is one colour of the checkerboard, so its
+pixels are independent of each other and the compiler can vectorise over them. The outermost
+pixels are never redrawn, and a pixel labelled `ABSENT` is no one's neighbour.
+
+Each random number is a hash of the key, the chain, the sweep and the pixel's place, so a result
+does not depend on threads or on the order of work.
 """
+
+import itertools
 
 import numpy as np
 
-from libc.math cimport expf, log
-from libc.stdint cimport uint8_t, uint64_t
+from libc.math cimport exp
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+
+cdef extern from *:
+    """
+    #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && __GNUC__ >= 12
+    #define FOR_EACH_CPU __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
+    #pragma GCC diagnostic ignored "-Wattributes"
+    #else
+    #define FOR_EACH_CPU
+    #endif
+    """
+    # A function of this type is compiled for several vector units, and one is chosen on loading.
+    ctypedef int dispatched "FOR_EACH_CPU int"
 
 cdef enum:
-    MAX_COMPONENTS = 8
+    COMPONENTS = 6
     NEIGHBOURS = 4
+    CHUNK = 256
+    CODES = 15625  # (NEIGHBOURS + 1) ** COMPONENTS
 
-cdef struct Row:
-    const float* weights
-    const float* calm
-    uint8_t* labels
-    int* calm_visits
-    float* totals
-    Py_ssize_t start
-    Py_ssize_t stop
+MOST_COMPONENTS = ABSENT = COMPONENTS
+
+cdef struct Field:
+    Py_ssize_t components
+    Py_ssize_t length  # of a diagonal
+    Py_ssize_t plane  # from one component's values to the next one's
+    float pull  # exp(gamma)
+    float[COMPONENTS] alpha
+
+# A pixel's surroundings are coded in base 5, with a digit for each label's number of neighbours.
+_SURROUNDINGS = np.array(
+    [n[::-1] for n in itertools.product(range(5), repeat=COMPONENTS) if sum(n) <= NEIGHBOURS]
+)
+cdef int[COMPONENTS + 1] DIGIT = [1, 5, 25, 125, 625, 3125, 0]
+cdef uint8_t[CODES] KIND
+for _kind, _code in enumerate(_SURROUNDINGS @ 5 ** np.arange(COMPONENTS)):
+    KIND[_code] = _kind
 
 
-cdef inline uint64_t mix(uint64_t value) noexcept nogil:
-    """Scramble 64 bits (the SplitMix64 finaliser)."""
+cdef inline uint64_t advance(uint64_t stream, Py_ssize_t index) noexcept nogil:
+    """Derive a stream from another (SplitMix64)."""
+    cdef uint64_t value = stream + <uint64_t>(index + 1) * 0x9E3779B97F4A7C15ULL
     value = (value ^ (value >> 30)) * 0xBF58476D1CE4E5B9ULL
     value = (value ^ (value >> 27)) * 0x94D049BB133111EBULL
     return value ^ (value >> 31)
 
 
-cdef inline uint64_t advance(uint64_t stream, Py_ssize_t index) noexcept nogil:
-    return mix(stream + <uint64_t>(index + 1) * 0x9E3779B97F4A7C15ULL)
-
-
-cdef inline float uniform(uint64_t stream, Py_ssize_t index) noexcept nogil:
-    return <int>(advance(stream, index) >> 40) * <float>(1.0 / 16777216)
-
-
-cdef int check_shapes(pixels, labels, Py_ssize_t components) except -1:
-    if not 1 <= components <= MAX_COMPONENTS:
-        raise ValueError(f"between 1 and {MAX_COMPONENTS} components are supported")
-    if labels.shape != (pixels[0] + 2, pixels[1] + 2):
-        raise ValueError("labels must be the band's shape with a border of one pixel")
-    if labels.max() >= components:
-        raise ValueError("a label names no component")
-    return 0
-
-
-def evidence(
-    const float[:, ::1] counts,  # IN
-    const float[:, ::1] background,  # IN
-    const double[::1] rates,  # IN
-    const double[::1] alpha,  # IN
-    double tau,
-):
-    """Return ``alpha[k] * f_k(y)`` for each pixel and component, up to a factor per pixel.
-
-    ``f_k`` is Poisson with mean ``rates[k] * background``. Noise alone is zero-inflated:
-    ``f_0(y) = tau * [y = 0] + (1 - tau) * Poisson(y)``.
-    """
-    cdef Py_ssize_t rows = counts.shape[0], width = counts.shape[1]
-    cdef Py_ssize_t components = rates.shape[0], i, d, k
-    if not 1 <= components <= MAX_COMPONENTS or alpha.shape[0] != components:
-        raise ValueError(f"rates and alpha must name the same 1 to {MAX_COMPONENTS} components")
-    if background.shape[0] != rows or background.shape[1] != width:
-        raise ValueError("counts and background differ in shape")
-    result = np.zeros((rows, width, components), np.float32)
-    cdef float[:, :, ::1] out = result
-    cdef double log_rate[MAX_COMPONENTS]
-    cdef double log_alpha[MAX_COMPONENTS]
-    cdef double score[MAX_COMPONENTS]
-    cdef double top, log_structural = log(alpha[0] * tau + 1e-300)
-    cdef bint zero
-    for k in range(components):
-        log_rate[k] = log(rates[k])
-        log_alpha[k] = log(alpha[k] * (1 - tau if k == 0 else 1))
-
-    with nogil:
-        for i in range(rows):
-            for d in range(width):
-                if background[i, d] <= 0:
-                    out[i, d, 0] = 1
-                    continue
-                zero = counts[i, d] == 0
-                top = log_structural if zero else -1e300
-                for k in range(components):
-                    score[k] = (
-                        log_alpha[k] + counts[i, d] * log_rate[k] - background[i, d] * rates[k]
-                    )
-                    top = max(top, score[k])
-                # The floor keeps the sweeps clear of subnormal numbers, which are slow.
-                for k in range(components):
-                    out[i, d, k] = expf(<float>max(score[k] - top, -50))
-                if zero:
-                    out[i, d, 0] += expf(<float>max(log_structural - top, -50))
-    return result
+cdef inline float uniform(uint64_t stream, uint32_t index) noexcept nogil:
+    """Hash to [0, 1) in 32 bits, which every vector unit can multiply (MurmurHash3's finaliser)."""
+    cdef uint32_t value = <uint32_t>stream + index * 0x9E3779B9U
+    value = (value ^ (value >> 16) ^ <uint32_t>(stream >> 32)) * 0x85EBCA6BU
+    value = (value ^ (value >> 13)) * 0xC2B2AE35U
+    return <int>(value >> 8) * <float>(1.0 / 16777216)
 
 
 def sweep(
-    const float[:, :, ::1] weights,  # IN
-    uint8_t[:, ::1] labels,  # IN and OUT
-    double gamma,
+    const float[:, :, :, ::1] weights,  # IN: chain, component, diagonal, row
+    uint8_t[:, :, ::1] labels,  # IN and OUT: chain, diagonal, row
+    const double[:] gamma,  # IN: chain
+    const double[:, :] log_alpha,  # IN: chain, component
     uint64_t key,
     Py_ssize_t first_sweep,
     Py_ssize_t n_sweeps,
     Py_ssize_t first_row=0,
-    float[:, :, ::1] totals=None,  # IN and OUT
+    float[:, :, :, ::1] totals=None,  # IN and OUT: as weights
 ):
     """Redraw every label ``n_sweeps`` times, one colour of the checkerboard after the other.
 
-    ``P(z = k | rest)`` is proportional to ``weights[k] * exp(gamma * neighbours labelled k)``.
-    ``labels`` has a border of noise one pixel wide. ``totals`` gains each of these conditional
-    probabilities, whose mean estimates the marginals with less noise than the labels would.
+    ``P(z = k | rest)`` is proportional to ``weights[k] * alpha[k] * exp(gamma * neighbours
+    labelled k)``. ``totals`` gains each of these conditional probabilities, whose mean estimates
+    the marginals with less noise than the labels would.
     """
-    cdef Py_ssize_t rows = weights.shape[0], width = weights.shape[1]
-    cdef Py_ssize_t components = weights.shape[2], index, i, d, k, colour
-    check_shapes((rows, width), np.asarray(labels), components)
+    cdef Py_ssize_t chains = weights.shape[0], depth = weights.shape[2]
+    cdef Py_ssize_t chain, index, colour, d, k, chunk, start
+    cdef uint64_t stream
     cdef bint keep = totals is not None
-    if keep and np.shape(totals) != np.shape(weights):
-        raise ValueError("totals and weights differ in shape")
-    cdef float[::1] pull = np.exp(gamma * np.arange(NEIGHBOURS + 1)).astype(np.float32)
-    # Most pixels have only noise around them. Their chance of noise is worked out once, and
-    # such visits are counted, then added to the totals at the end.
-    cdef float[:, ::1] calm = np.empty((rows, width), np.float32)
-    cdef int[:, ::1] calm_visits = np.zeros((rows, width), np.intc)
-    cdef Py_ssize_t[::1] ends = np.zeros(rows, np.intp)
-    cdef uint8_t[4] all_noise = [0, 0, 0, 0]
-    cdef float[MAX_COMPONENTS] mass
-    cdef uint64_t stream
-    cdef Row row
-    row.totals = NULL
+    cdef Field field
+    field.components, field.length = weights.shape[1], weights.shape[3]
+    field.plane = depth * field.length
+    check_components(field.components)
+    if (
+        labels.shape[0] != chains or labels.shape[1] != depth or labels.shape[2] != field.length
+        or gamma.shape[0] != chains
+        or log_alpha.shape[0] != chains or log_alpha.shape[1] != field.components
+        or (keep and np.shape(totals) != np.shape(weights))
+    ):
+        raise ValueError("the arrays differ in shape")
 
     with nogil:
-        for i in range(rows):
-            for d in range(width):
-                conditional(&weights[i, d, 0], all_noise, &pull[0], components, mass)
-                calm[i, d] = mass[0]
-                # Past its last pixel that can be signal, a row needs no visits.
-                for k in range(1, components):
-                    if weights[i, d, k] > 0 or labels[i + 1, d + 1] != 0:
-                        ends[i] = d + 1
-            calm_visits[i, ends[i]:] = n_sweeps
-
-        for index in range(first_sweep, first_sweep + n_sweeps):
-            stream = advance(key, index)
-            for colour in range(2):
-                for i in range(rows):
-                    row.weights, row.calm = &weights[i, 0, 0], &calm[i, 0]
-                    row.labels, row.calm_visits = &labels[i + 1, 1], &calm_visits[i, 0]
-                    row.start, row.stop = colour, ends[i]
-                    if keep:
-                        row.totals = &totals[i, 0, 0]
-                    redraw_row(row, &pull[0], width, components, advance(stream, first_row + i))
-
-        for i in range(rows if keep else 0):
-            for d in range(width):
-                conditional(&weights[i, d, 0], all_noise, &pull[0], components, mass)
-                for k in range(components):
-                    totals[i, d, k] += calm_visits[i, d] * mass[k]
+        for chain in range(chains):
+            field.pull = exp(gamma[chain])
+            for k in range(field.components):
+                field.alpha[k] = exp(log_alpha[chain, k])
+            for index in range(first_sweep, first_sweep + n_sweeps):
+                stream = advance(advance(key, chain), index)
+                for colour in range(1, 3):
+                    for d in range(colour, depth - 1, 2):
+                        for chunk in range((field.length - 2 + CHUNK - 1) // CHUNK):
+                            start = 1 + chunk * CHUNK
+                            redraw(
+                                field,
+                                &weights[chain, 0, d, start],
+                                &labels[chain, d, start],
+                                &totals[chain, 0, d, start] if keep else NULL,
+                                min(CHUNK, field.length - 1 - start),
+                                advance(stream, d),
+                                first_row + start,
+                            )
 
 
-cdef inline void conditional(
+cdef dispatched redraw(
+    Field field,
     const float* weights,  # IN
-    const uint8_t* neighbours,  # IN
-    const float* pull,  # IN
-    Py_ssize_t components,
-    float* mass,  # OUT
+    uint8_t* labels,  # IN and OUT
+    float* totals,  # IN and OUT
+    int n,
+    uint64_t stream,
+    uint32_t first_row,
 ) noexcept nogil:
-    cdef Py_ssize_t k
-    cdef float total = 0
-    for k in range(components):
-        mass[k] = weights[k] * pull[
-            (neighbours[0] == k) + (neighbours[1] == k)
-            + (neighbours[2] == k) + (neighbours[3] == k)
-        ]
-        total += mass[k]
-    for k in range(components):
-        mass[k] /= total
+    """Redraw ``n`` pixels along one diagonal."""
+    cdef const uint8_t* inner = labels - field.length
+    cdef const uint8_t* outer = labels + field.length
+    cdef float[COMPONENTS + 1][CHUNK] below  # the mass of the labels below each one
+    cdef float[CHUNK] draw
+    cdef uint8_t[CHUNK] drawn
+    cdef float one = 1, once = field.pull, twice = once * once, four_times = twice * twice
+    cdef float alpha, pull
+    cdef uint8_t k, alike, last = field.components
+    cdef int i
+
+    for i in range(n):
+        below[0][i] = 0
+        drawn[i] = 0
+    for k in range(last):
+        alpha = field.alpha[k]
+        for i in range(n):
+            alike = (inner[i] == k) + (inner[i + 1] == k) + (outer[i] == k) + (outer[i - 1] == k)
+            pull = (once if alike & 1 else one) * (twice if alike & 2 else one)
+            pull = four_times if alike == NEIGHBOURS else pull
+            below[k + 1][i] = below[k][i] + weights[k * field.plane + i] * alpha * pull
+    for i in range(n):
+        draw[i] = uniform(stream, first_row + i) * below[last][i]
+    for k in range(1, last):
+        for i in range(n):
+            drawn[i] += draw[i] >= below[k][i]
+    for i in range(n):
+        labels[i] = COMPONENTS if labels[i] == COMPONENTS else drawn[i]
+    if totals != NULL:
+        for i in range(n):
+            draw[i] = one / below[last][i]
+        for k in range(last):
+            for i in range(n):
+                totals[k * field.plane + i] += (below[k + 1][i] - below[k][i]) * draw[i]
+    return 0
 
 
-cdef inline void redraw_row(
-    Row row, const float* pull, Py_ssize_t width, Py_ssize_t components, uint64_t stream
-) noexcept nogil:
-    # Pixel (i, d) touches (i, d - 1), (i, d + 1), (i + 1, d - 1) and (i - 1, d + 1).
-    cdef Py_ssize_t below = width + 1, d, k
-    cdef uint8_t* labels = row.labels
-    cdef uint8_t[NEIGHBOURS] around
-    cdef float[MAX_COMPONENTS] mass
-    cdef float draw
-    cdef uint8_t label
-    cdef bint is_calm
-    for d in range(row.start, row.stop, 2):
-        draw = uniform(stream, d)
-        is_calm = (labels[d - 1] | labels[d + 1] | labels[d + below] | labels[d - below]) == 0
-        row.calm_visits[d] += is_calm
-        label = 0
-        if not (is_calm and draw < row.calm[d]):
-            around[:] = [labels[d - 1], labels[d + 1], labels[d + below], labels[d - below]]
-            conditional(&row.weights[d * components], around, pull, components, mass)
-            while label < components - 1 and draw >= mass[label]:
-                draw -= mass[label]
-                label += 1
-            if row.totals != NULL and not is_calm:
-                for k in range(components):
-                    row.totals[d * components + k] += mass[k]
-        labels[d] = label
+def surroundings(Py_ssize_t components):
+    """Return every kind of surroundings, as the number of neighbours with each label."""
+    check_components(components)
+    return _SURROUNDINGS[~_SURROUNDINGS[:, components:].any(axis=1), :components]
 
 
-def tally(
-    const float[:, ::1] counts,  # IN
-    const float[:, ::1] background,  # IN
-    const uint8_t[:, ::1] labels,  # IN
-    const double[::1] rates,  # IN
-    double tau,
-    uint64_t key,
-    Py_ssize_t sweep_index,
-):
-    """Draw which zeros of the noise are structural, and sum what the parameters depend on.
-
-    A zero is structural with probability ``tau / (tau + (1 - tau) * exp(-mean))``. Returns the
-    number of those, and each component's pixels, counts and background without them.
-    """
-    cdef Py_ssize_t rows = counts.shape[0], width = counts.shape[1], i, d, structural = 0
-    check_shapes((rows, width), np.asarray(labels), rates.shape[0])
-    if background.shape[0] != rows or background.shape[1] != width:
-        raise ValueError("counts and background differ in shape")
-    result = np.zeros((3, rates.shape[0]))
-    cdef double[:, ::1] sums = result
-    cdef uint64_t stream
-    cdef uint8_t label
-    cdef float chance
-
+def census(const uint8_t[:, :, ::1] labels, Py_ssize_t components):
+    """Count each chain's pixels by their kind of `surroundings` and their own label."""
+    check_components(components)
+    if np.asarray(labels).max() > ABSENT:
+        raise ValueError("a label names no component")
+    cdef Py_ssize_t length = labels.shape[2], chain, d, i, kinds = KIND[4 * DIGIT[components - 1]]
+    cdef const uint8_t* at
+    result = np.zeros((labels.shape[0], len(_SURROUNDINGS), COMPONENTS + 1), np.intc)
+    cdef int[:, :, ::1] counts = result
     with nogil:
-        for i in range(rows):
-            stream = advance(advance(~key, sweep_index), i)
-            for d in range(width):
-                if background[i, d] <= 0:
-                    continue
-                label = labels[i + 1, d + 1]
-                if label == 0 and counts[i, d] == 0:
-                    chance = tau + (1 - tau) * expf(<float>(-rates[0] * background[i, d]))
-                    if uniform(stream, d) * chance < tau:
-                        structural += 1
-                        continue
-                sums[0, label] += 1
-                sums[1, label] += counts[i, d]
-                sums[2, label] += background[i, d]
-    return structural, result
+        for chain in range(labels.shape[0]):
+            for d in range(1, labels.shape[1] - 1):
+                at = &labels[chain, d, 0]
+                for i in range(1, length - 1):
+                    counts[
+                        chain,
+                        KIND[
+                            DIGIT[at[i - length]] + DIGIT[at[i - length + 1]]
+                            + DIGIT[at[i + length]] + DIGIT[at[i + length - 1]]
+                        ],
+                        at[i],
+                    ] += 1
+    return result[:, : kinds + 1, :components]
+
+
+cdef int check_components(Py_ssize_t components) except -1:
+    if not 1 <= components <= COMPONENTS:
+        raise ValueError(f"between 1 and {COMPONENTS} components are supported")
+    return 0

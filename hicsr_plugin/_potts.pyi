@@ -1,24 +1,18 @@
 import numpy as np
 
-def evidence(
-    counts: np.ndarray, background: np.ndarray, rates: np.ndarray, alpha: np.ndarray, tau: float
-) -> np.ndarray: ...
+MOST_COMPONENTS: int
+ABSENT: int
+
 def sweep(
     weights: np.ndarray,
     labels: np.ndarray,
-    gamma: float,
+    gamma: np.ndarray,
+    log_alpha: np.ndarray,
     key: int,
     first_sweep: int,
     n_sweeps: int,
     first_row: int = 0,
     totals: np.ndarray | None = None,
 ) -> None: ...
-def tally(
-    counts: np.ndarray,
-    background: np.ndarray,
-    labels: np.ndarray,
-    rates: np.ndarray,
-    tau: float,
-    key: int,
-    sweep_index: int,
-) -> tuple[int, np.ndarray]: ...
+def surroundings(components: int) -> np.ndarray: ...
+def census(labels: np.ndarray, components: int) -> np.ndarray: ...

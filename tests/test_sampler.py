@@ -1,94 +1,197 @@
-from itertools import islice, product
+"""The mixture's steps, each against an exact answer."""
+
+from itertools import product
 
 import numpy as np
 import pytest
-from scipy.stats import poisson
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import lfilter
+from scipy.stats import nbinom, poisson, truncnorm
 
 from hicsr_plugin import _potts
-from hicsr_plugin.call.mixture import Lattice, Parameters, draw_parameters, label_probabilities
+from hicsr_plugin.mixture import dic
+from hicsr_plugin.mixture.block import Block
+from hicsr_plugin.mixture.chains import Chains, Draws
+from hicsr_plugin.mixture.diagnostics import diagnose
+from hicsr_plugin.mixture.field import FieldSampler, simulate_labels
+from hicsr_plugin.mixture.lattice import Lattice
+from hicsr_plugin.mixture.model import Parameters, label_probabilities
+from hicsr_plugin.mixture.proposal import Proposal
+from hicsr_plugin.mixture.regression import LOG_PHI_PRIOR, Layout, Normal, Target
 
 
-def exact_marginals(lattice, parameters):
-    """Enumerate all labellings, in matrix coordinates, so that the band's geometry is tested."""
-    components = len(parameters.rates)
-    free = [(i, i + d) for i, d in np.argwhere(lattice.background > 0)]
-    states = np.array(list(product(range(components), repeat=len(free))))
-    mass = np.ones(len(states))
+def pmf(count, mean, phi):
+    if np.all(phi == 0):
+        return poisson.pmf(count, mean)
+    return nbinom.pmf(count, 1 / phi, 1 / (1 + phi * mean))
+
+
+def labellings(baseline, log_alpha, gamma):
+    """Enumerate the prior in matrix coordinates, so that the band's geometry is tested."""
+    free = [(i, i + d) for i, d in np.argwhere(baseline > 0)]
+    states = np.array(list(product(range(len(log_alpha)), repeat=len(free))))
+    energy = np.asarray(log_alpha, float)[states].sum(axis=1)
     for site, (i, j) in enumerate(free):
-        count = lattice.counts[i, j - i]
-        chance = poisson.pmf(count, np.array(parameters.rates) * lattice.background[i, j - i])
-        chance[0] = parameters.tau * (count == 0) + (1 - parameters.tau) * chance[0]
-        mass *= (chance * parameters.alpha)[states[:, site]]
-        for other in ((i - 1, j), (i + 1, j), (i, j - 1), (i, j + 1)):
-            if other in free:  # Such a pair is met from both of its ends.
-                mass *= np.exp(
-                    parameters.gamma / 2 * (states[:, site] == states[:, free.index(other)])
-                )
-            else:
-                mass *= np.exp(parameters.gamma * (states[:, site] == 0))
-    result = np.zeros((*lattice.counts.shape, components))
-    result[..., 0] = 1
-    for site, (i, j) in enumerate(free):
-        result[i, j - i] = np.bincount(states[:, site], mass, components) / mass.sum()
-    return result
+        for other in {(i + 1, j), (i, j + 1)}.intersection(free):
+            energy += gamma * (states[:, site] == states[:, free.index(other)])
+    return states, np.exp(energy)
 
 
 @pytest.mark.parametrize(
-    ("shape", "parameters"),
+    ("shape", "rates", "log_alpha", "gamma", "tau", "phi"),
     [
-        ((4, 4), Parameters((1.0, 2.5), (1.0, 1.0), tau=0.3, gamma=0.0)),
-        ((4, 4), Parameters((1.0, 2.5), (1.0, 1.5), tau=0.3, gamma=0.6)),
-        ((4, 4), Parameters((0.9, 2.0), (1.0, 2.5), tau=0.0, gamma=1.2)),
-        ((3, 4), Parameters((1.0, 2.0, 3.5), (0.2, 0.5, 0.3), tau=0.2, gamma=0.7)),
+        ((4, 4), (1.0, 2.5), (0, 0), 0.0, 0.3, 0),
+        ((4, 4), (1.0, 2.5), (0, -0.2), 0.6, 0.3, 0),
+        ((4, 4), (0.9, 2.0), (0, -0.6), 1.2, 0.0, 0.3),
+        ((3, 4), (1.0, 2.0, 3.5), (0, 0.4, -0.3), 0.7, 0.2, 0),
     ],
 )
-def test_label_marginals_match_exact_enumeration(shape, parameters):
+def test_label_marginals_match_exact_enumeration(shape, rates, log_alpha, gamma, tau, phi):
     rng = np.random.default_rng(3)
-    background = rng.uniform(0.7, 2, shape).astype("f4")
-    counts = rng.poisson(2.6 * background).astype("f4")
-    background[1, 1] = background[0, 3] = counts[2, 0] = counts[0, 1] = 0
-    lattice = Lattice(counts, background)
-    exact = exact_marginals(lattice, parameters)
-    sampled = np.mean(
-        [label_probabilities(lattice, parameters, 200, 20_000, k) for k in range(30)], 0
+    baseline, covariate = rng.uniform(0.7, 2, shape), rng.normal(size=shape)
+    counts = rng.poisson(2.6 * baseline)
+    baseline[1, 1] = baseline[0, 3] = counts[2, 0] = counts[0, 1] = 0
+    beta, free = np.c_[np.log(rates), np.linspace(-0.2, 0.2, len(rates))], baseline > 0
+    means = baseline[free, None] * np.exp(beta[:, 0] + covariate[free, None] * beta[:, 1])
+    chance = pmf(counts[free, None], means, phi)
+    chance[:, 0] = tau * (counts[free] == 0) + (1 - tau) * chance[:, 0]
+    states, mass = labellings(baseline, log_alpha, gamma)
+    mass *= chance[np.arange(free.sum()), states].prod(axis=1)
+    exact = np.array([mass @ (states == k) for k in range(len(rates))]) / mass.sum()
+
+    lattice = Lattice.from_bands(counts, baseline, [covariate])
+    chains = Parameters.one(beta, log_alpha, gamma, tau, phi).map(lambda v: v.repeat(30, axis=0))
+    planes = label_probabilities(lattice, chains, 200, 20_000, 1)
+    sampled = np.array([lattice.to_band(plane) for plane in planes])
+    assert ((exact[0] > 0.1) & (exact[0] < 0.9)).sum() >= 4
+    assert sampled[:, free] == pytest.approx(exact, abs=0.006)
+    assert not sampled[:, ~free].any()
+
+
+@pytest.mark.parametrize("overdispersed", [False, True])
+def test_the_whole_chain_matches_the_posterior_found_by_integration(overdispersed):
+    counts, baseline = np.array([[0, 0, 3], [1, 9, 7], [0, 2, 0]]), np.ones((3, 3))
+    baseline[2, 2] = baseline[0, 0] = 0
+    log_alpha, gamma, contrast, centre = (0, -0.3), 0.5, (2.0, 4.0), np.array([[0.3], [1.5]])
+
+    # Importance sampling from the prior, with every labelling summed.
+    rng, n = np.random.default_rng(0), 400_000
+    levels, tau = rng.normal(centre, 0.7, (2, n)), rng.random(n)
+    log_phi = rng.normal(*LOG_PHI_PRIOR, n)
+    keep = (np.log(contrast[0]) < levels[1] - levels[0]) & (levels[1] - levels[0] < np.log(4))
+    levels, tau, log_phi = levels[:, keep], tau[keep], log_phi[keep]
+    reads = counts[baseline > 0][:, None, None]
+    chance = pmf(reads, np.exp(levels), np.exp(log_phi) * overdispersed)
+    chance[:, 0] = tau * (reads[:, 0] == 0) + (1 - tau) * chance[:, 0]
+    weights = sum(
+        mass * chance[np.arange(len(state)), state].prod(axis=0)
+        for state, mass in zip(*labellings(baseline, log_alpha, gamma), strict=True)
     )
-    assert ((exact[..., 0] > 0.1) & (exact[..., 0] < 0.9)).sum() >= 4
-    assert sampled == pytest.approx(exact, abs=0.006)
+    values = np.array([*levels, tau, log_phi][: 3 + overdispersed])
+    mean = np.average(values, 1, weights)
+    spread = np.average((values - mean[:, None]) ** 2, 1, weights) ** 0.5
+
+    lattice, layout = (
+        Lattice.from_bands(counts, baseline),
+        Layout(2, 1, contrast, None, overdispersed),
+    )
+    target = Target(layout, Normal.independent(centre, np.array(0.7)), reads.ravel())
+    start = Parameters.one(centre, log_alpha, gamma, 0.5, 0.1).map(lambda v: v.repeat(32, axis=0))
+    chains = Chains([Block(lattice, 32, rng)], target, None, start, rng, map, lambda: None)
+    drawn = chains.run(1500).after(100).parameters
+    sampled = np.array([*drawn.beta[..., 0].T, drawn.tau, np.log(drawn.phi + 1e-300)])[: len(mean)]
+    assert (sampled.mean(axis=1) - mean) / spread == pytest.approx(0, abs=0.05)
+    assert sampled.std(axis=1) == pytest.approx(spread, rel=0.04)
 
 
-def mixture_data():
-    rng = np.random.default_rng(0)
-    background = rng.uniform(2, 12, (300, 100)).astype("f4")
-    signal = np.kron(rng.random((60, 20)) < 0.1, np.ones((5, 5))) > 0
-    counts = rng.poisson(background * np.where(signal, 3.0, 0.8))
-    counts[~signal & (rng.random(counts.shape) < 0.25)] = 0
-    return Lattice(counts.astype("f4"), background)
+def square(side):
+    return Lattice.from_bands(np.ones((side, side)), np.ones((side, side)))
 
 
-def test_the_chain_recovers_the_rates_and_the_share_of_structural_zeros():
-    draws = list(islice(draw_parameters(mixture_data(), Parameters(), 1), 50, 150))
-    assert np.mean([draw.rates for draw in draws], axis=0) == pytest.approx([0.8, 3.0], rel=0.015)
-    assert np.mean([draw.tau for draw in draws]) == pytest.approx(0.25, abs=0.01)
+@pytest.mark.parametrize("theta", [(0.2, -0.8), (0.7, -0.05), (0.6, 0.2, -0.3)])
+def test_abc_intervals_cover_the_fields_parameters(theta):
+    truth, rng = np.tile(theta, (300, 1)), np.random.default_rng(0)
+    census = _potts.census(simulate_labels(square(60), truth, 150, 5), len(theta))
+    sampler = FieldSampler(len(theta), None)
+    sampler.focus(truth[0])
+    draws = np.array([sampler.draw(census, 0 * truth + 0.4, rng) for _ in range(100)])
+    low, high = np.quantile(draws, [0.05, 0.95], axis=0)
+    assert ((low < truth) & (truth < high)).mean(axis=0) == pytest.approx(0.89, abs=0.06)
+    assert draws[..., 0].mean() == pytest.approx(theta[0], abs=0.01)
+    assert draws[..., 0].std() < 0.06
 
 
-def test_signal_cannot_take_the_place_of_noise():
-    background = np.full((200, 100), 50, "f4")
-    lattice = Lattice(np.random.default_rng(0).poisson(background).astype("f4"), background)
-    last = list(islice(draw_parameters(lattice, Parameters(rates=(0.5, 1.0)), 1), 60))[-1]
-    assert last.rates[0] == pytest.approx(1, abs=0.02)
-    assert last.rates[1] >= 1.6
+def test_a_fixed_gamma_stays_while_alpha_is_drawn():
+    truth = np.tile([0.5, -0.3], (50, 1))
+    census = _potts.census(simulate_labels(square(60), truth, 100, 5), 2)
+    drawn = FieldSampler(2, 0.5).draw(census, truth * [1, 0], np.random.default_rng(0))
+    assert set(drawn[:, 0]) == {0.5}
+    assert drawn[:, 1].mean() == pytest.approx(-0.3, abs=0.02)
 
 
-def test_the_key_decides_the_result():
-    lattice = mixture_data()
-    first, again, other = (label_probabilities(lattice, Parameters(), 2, 5, k) for k in (1, 1, 2))
-    assert np.array_equal(first, again)
-    assert not np.array_equal(first, other)
+def test_gamma_stops_at_its_bound_where_labels_form_solid_blocks():
+    labels = square(80).all_noise(20)
+    labels[:, 10:40, 10:50] = 1
+    census, start = _potts.census(labels, 2), np.full((20, 2), 0.5)
+    free = FieldSampler(2, None).draw(census, start, np.random.default_rng(0))
+    fixed = FieldSampler(2, 1.0).draw(census, start * 2, np.random.default_rng(0))
+    assert ((free[:, 0] > 0.98) & (free[:, 0] <= 1)).all()
+    assert free[:, 1].mean() == pytest.approx(fixed[:, 1].mean(), abs=0.15)
+
+
+@given(st.integers(1, 6), st.integers(1, 9), st.integers(1, 300), st.integers(0, 99))
+def test_the_census_counts_each_pixel_by_its_neighbours(components, width, n_rows, seed):
+    rng = np.random.default_rng(seed)
+    present = rng.random((n_rows, width)) < 0.8
+    lattice = Lattice.from_bands(present, present)
+    labels = simulate_labels(lattice, np.zeros((1, components)), 1, seed)
+    own = {(i, i + d): lattice.to_band(labels)[i, d] for i, d in np.argwhere(present)}
+    kinds = _potts.surroundings(components).tolist()
+    expected = np.zeros((len(kinds), components), int)
+    for (i, j), label in own.items():
+        around = [own.get(place) for place in ((i - 1, j), (i + 1, j), (i, j - 1), (i, j + 1))]
+        expected[kinds.index([around.count(k) for k in range(components)]), label] += 1
+    assert np.array_equal(_potts.census(labels, components)[0], expected)
+
+
+@given(st.floats(-50, 50), st.floats(0.01, 3), st.sampled_from([1.0, np.inf]))
+def test_a_bounded_proposal_is_a_truncated_normal_however_far_out(mean, spread, top):
+    proposal = Proposal(
+        np.full((4000, 1), mean), np.full((4000, 1, 1), spread), np.array([[0, top]])
+    )
+    points, density = proposal.draw(np.random.default_rng(0))
+    exact = truncnorm(-mean / spread, (top - mean) / spread, mean, spread)
+    assert exact.cdf(points).mean() == pytest.approx(0.5, abs=0.02)
+    assert density - np.log(2 * np.pi) / 2 == pytest.approx(exact.logpdf(points[:, 0]), abs=1e-3)
+    assert proposal.log_density(points) == pytest.approx(density, abs=1e-3)
+
+
+def test_r_hat_and_effective_size_have_their_known_values():
+    noise = np.random.default_rng(0).normal(size=(5000, 4))
+    apart, slow = noise + np.array([0, 0, 0, 2]), lfilter([1], [1, -0.8], noise, axis=0)
+    drifting = noise + np.linspace(0, 4, 5000)[:, None]
+    r_hat, size = diagnose(np.stack([noise, slow, apart, drifting, 0 * noise], axis=2))
+    assert r_hat[:2] == pytest.approx(1, abs=0.005)
+    assert size[:2] == pytest.approx([20_000, 20_000 * 0.2 / 1.8], rel=0.12)
+    assert (r_hat[2:4] > 1.25).all() and (size[2:4] < 30).all()
+    assert np.isnan([r_hat[4], size[4]]).all()
+
+
+@pytest.mark.parametrize("phi", [0, 0.2])
+def test_the_deviance_is_that_of_the_mixture_with_labels_summed_out(phi):
+    counts, baseline = np.array([[0, 4, 30_000], [7, 0, 1]]), np.array([[1, 2, 1e4], [3, 0, 0.5]])
+    parameters = Parameters.one(np.log([[1.0], [3.0]]), (0, 0), 0.5, 0.2, phi)
+    reads, means = counts[baseline > 0], baseline[baseline > 0]
+    noise = 0.2 * (reads == 0) + 0.8 * pmf(reads, means, phi)
+    exact = -2 * np.log(0.7 * noise + 0.3 * pmf(reads, 3 * means, phi)).sum()
+    draws = Draws(parameters, np.array([[0.7, 0.3]]), 1)
+    assert dic.deviance([Lattice.from_bands(counts, baseline)], draws) == pytest.approx(exact)
 
 
 def test_the_kernel_refuses_arrays_that_do_not_fit():
-    weights = np.ones((3, 3, 2), "f4")
-    with pytest.raises(ValueError, match="border"):
-        _potts.sweep(weights, np.zeros((3, 3), "u1"), 1.0, 0, 0, 1)
+    weights, field = np.ones((1, 2, 5, 5), "f4"), (np.ones(1), np.zeros((1, 2)))
+    with pytest.raises(ValueError, match="differ in shape"):
+        _potts.sweep(weights, np.zeros((1, 3, 3), "u1"), *field, 0, 0, 1)
     with pytest.raises(ValueError, match="no component"):
-        _potts.sweep(weights, np.full((5, 5), 2, "u1"), 1.0, 0, 0, 1)
+        _potts.census(np.full((1, 5, 5), 9, "u1"), 2)

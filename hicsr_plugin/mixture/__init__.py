@@ -1,0 +1,1 @@
+"""ZipHiC's model on arrays: a zero-inflated mixture of regressions with a Potts prior."""

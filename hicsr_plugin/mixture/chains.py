@@ -1,0 +1,145 @@
+"""Metropolis within Gibbs, for several chains in step."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add, methodcaller
+from typing import Any
+
+import numpy as np
+
+from hicsr_plugin.mixture.block import Block, Expansion
+from hicsr_plugin.mixture.field import FieldSampler, with_noise
+from hicsr_plugin.mixture.model import NOISE, Parameters
+from hicsr_plugin.mixture.regression import Target
+
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+
+MOST_SWEEPS = 20
+LONGEST_CLIMB = 0.5
+TAU_RANGE = (1e-9, 1 - 1e-6)
+TAU_ACCEPTANCE = 0.4
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Parameters and each component's share of the pixels, iteration by iteration."""
+
+    parameters: Parameters
+    shares: np.ndarray
+    chains: int
+
+    @classmethod
+    def joined(cls, runs: Sequence["Draws"]) -> "Draws":
+        """Put runs of the same chains end to end."""
+        columns = zip(*(vars(run.parameters).values() for run in runs), strict=True)
+        shares = np.concatenate([run.shares for run in runs])
+        return cls(Parameters(*map(np.concatenate, columns)), shares, runs[0].chains)
+
+    def __len__(self) -> int:
+        """Count the iterations."""
+        return len(self.shares) // self.chains
+
+    def after(self, iterations: int) -> "Draws":
+        """Leave out the first iterations."""
+        return self._rows(slice(iterations * self.chains, None))
+
+    def of_chain(self, chain: int) -> "Draws":
+        """Keep one chain."""
+        return replace(self._rows(slice(chain, None, self.chains)), chains=1)
+
+    def _rows(self, rows: slice) -> "Draws":
+        return Draws(self.parameters.map(lambda v: v[rows]), self.shares[rows], self.chains)
+
+
+class Chains:
+    """Draws labels, ``gamma`` and ``alpha``, structural zeros, ``tau``, ``beta`` and ``phi``."""
+
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        target: Target,
+        field: FieldSampler | None,
+        start: Parameters,
+        rng: np.random.Generator,
+        mapper: Mapper,
+        tick: Callable[[], object],
+    ) -> None:
+        """Without a ``field``, ``gamma`` and ``alpha`` stay as they start.
+
+        ``mapper`` shares out the blocks, and ``tick`` is called for each iteration.
+        """
+        self._blocks, self._target, self._field = blocks, target, field
+        self._rng, self._mapper, self._tick = rng, mapper, tick
+        self._vector = target.layout.pack(start.beta, start.phi)
+        self.current = self._with(start, self._vector)
+        self._tau_step, self._iterations = 0.05, 0
+
+    def run(self, iterations: int, climb: bool = False) -> Draws:
+        """Iterate. To ``climb`` is to accept every proposal, which nears a mode from far away."""
+        if self._field:
+            self._field.focus(self._theta().mean(axis=0))
+        # A sweep costs little beside the rest of an iteration, and a strong pull slows labels down.
+        self._sweeps = int(np.clip(MOST_SWEEPS * self.current.gamma.mean() ** 4, 1, MOST_SWEEPS))
+        return Draws.joined([self._iterate(climb) for _ in range(iterations)])
+
+    def _iterate(self, climb: bool) -> Draws:
+        self._iterations += 1
+        self._tick()
+        census = self._draw_labels()
+        pixels = census.sum(axis=1)
+        if self._field:
+            theta = self._field.draw(census, self._theta(), self._rng)
+            self.current = replace(self.current, gamma=theta[:, 0], log_alpha=with_noise(theta))
+        structural, sums = self._total("draw_zeros", self.current)
+        tau = self._rng.beta(1 + structural, 1 + pixels[:, NOISE] - structural)
+        self.current = replace(self.current, tau=tau.clip(*TAU_RANGE))
+        self._draw_regression(sums, climb)
+        return Draws(self.current, pixels / pixels.sum(axis=1, keepdims=True), len(pixels))
+
+    def _draw_labels(self) -> np.ndarray:
+        """Redraw the labels, then move ``tau`` with the structural zeros summed out.
+
+        Where means are low, augmentation alone moves ``tau`` very slowly. The walk is on the
+        angle whose squared sine is ``tau``, and tunes its step ever less.
+        """
+        tau = self.current.tau
+        angle = np.arcsin(np.sqrt(tau)) + self._tau_step * self._rng.standard_normal(len(tau))
+        other = (np.sin(angle) ** 2).clip(*TAU_RANGE)
+        census, ratio = self._total("draw_labels", self.current, self._sweeps, other)
+        accepted = self._accept(ratio + np.log(other * (1 - other) / (tau * (1 - tau))) / 2)
+        change = np.exp(2 * (accepted.mean() - TAU_ACCEPTANCE) / self._iterations**0.6)
+        self._tau_step = min(self._tau_step * change, 1)
+        self.current = replace(self.current, tau=np.where(accepted, other, tau))
+        return census
+
+    def _draw_regression(self, sums: Expansion, climb: bool) -> None:
+        order = np.arange(self._vector.shape[1])
+        # Only the first bounded coordinate is proposed exactly, so each takes its turn there.
+        self._rng.shuffle(order[: len(self._target.layout.bounds)])
+        value, forward = self._target.step(self._vector, sums, order, LONGEST_CLIMB)
+        point, density = forward.draw(self._rng)
+        vector = point[:, np.argsort(order)]
+        if not climb:
+            sums = reduce(add, self._each("expand", self._with(self.current, vector)))
+            new_value, backward = self._target.step(vector, sums, order, LONGEST_CLIMB)
+            ratio = new_value - value + backward.log_density(self._vector[:, order]) - density
+            vector = np.where(self._accept(ratio)[:, None], vector, self._vector)
+        self._vector, self.current = vector, self._with(self.current, vector)
+
+    def _accept(self, log_ratio: np.ndarray) -> np.ndarray:
+        return -self._rng.standard_exponential(len(log_ratio)) < log_ratio
+
+    def _theta(self) -> np.ndarray:
+        return np.column_stack([self.current.gamma, self.current.log_alpha[:, 1:]])
+
+    def _with(self, parameters: Parameters, vector: np.ndarray) -> Parameters:
+        beta, phi = self._target.layout.unpack(vector)
+        return replace(parameters, beta=beta, phi=phi)
+
+    def _each(self, method: str, *arguments: Any) -> Iterable[Any]:
+        mapper = self._mapper if len(self._blocks) > 1 else map
+        return mapper(methodcaller(method, *arguments), self._blocks)
+
+    def _total(self, method: str, *arguments: Any) -> list[Any]:
+        return [reduce(add, parts) for parts in zip(*self._each(method, *arguments), strict=True)]

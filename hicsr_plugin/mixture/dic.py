@@ -1,0 +1,47 @@
+"""The deviance information criterion, with the labels summed out (Li, Yu and Zeng 2020)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from hicsr_plugin.mixture.chains import Draws
+from hicsr_plugin.mixture.lattice import Lattice
+from hicsr_plugin.mixture.model import NOISE, Parameters, log_densities
+from hicsr_plugin.mixture.regression import count_term
+
+DRAWS = 48
+
+
+def deviance(lattices: Sequence[Lattice], draws: Draws) -> float:
+    """Return ``-2 * sum over pixels of log sum over k of share[k] * f_k(y)`` at the means."""
+    means = draws.parameters.mean(), draws.shares.mean(axis=0, keepdims=True)
+    return -2 * sum(float(_log_likelihood(lattice, *means).sum()) for lattice in lattices)
+
+
+def effective_parameters(lattices: Sequence[Lattice], draws: Draws) -> float:
+    """Return ``trace(information @ posterior covariance)``. DIC is `deviance` plus twice this.
+
+    With the information taken as the pixels' summed outer products of scores, it is the sum of
+    the posterior variances of their log likelihoods.
+    """
+    rows = np.random.default_rng(0).permutation(len(draws.shares))[:DRAWS]
+    some = draws.parameters.map(lambda values: values[rows]), draws.shares[rows]
+    return sum(
+        float(_log_likelihood(lattice, *some).var(axis=0, ddof=1).sum()) for lattice in lattices
+    )
+
+
+def _log_likelihood(lattice: Lattice, parameters: Parameters, shares: np.ndarray) -> np.ndarray:
+    """Return it as ``[draw, present pixel]``."""
+    pixels = Lattice(*(part[..., lattice.present].astype(float) for part in vars(lattice).values()))
+    counts, tau = pixels.counts, parameters.tau[:, None]
+    densities = log_densities(pixels, parameters)
+    top = densities.max(axis=1) * (counts > 0)
+    weights = np.exp(densities - top[:, None])
+    weights[:, NOISE] = (1 - tau) * weights[:, NOISE] + tau * (counts == 0)
+    total = top + np.log(np.einsum("ck,ckn->cn", shares, weights) + 1e-300)
+    if parameters.phi.any():
+        values, inverse = np.unique(counts, return_inverse=True)
+        total += count_term(values, parameters.phi[:, None])[:, inverse]
+    return total + xlogy(counts, pixels.baseline) - gammaln(counts + 1)

@@ -1,0 +1,134 @@
+"""The regression's free parameters: their constraints, their prior, and the step proposed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from hicsr_plugin.mixture.block import Expansion
+from hicsr_plugin.mixture.model import NOISE
+from hicsr_plugin.mixture.proposal import Proposal
+
+# A normal prior on log phi, as mean and standard deviation.
+LOG_PHI_PRIOR = (np.log(0.05), 2.0)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How one vector gives every component's coefficients, on covariates of mean zero.
+
+    It holds the steps from each component's intercept to the next, the noise's intercept, the
+    slopes, and last ``log phi`` if there is one. Steps are bounded, so components cannot swap.
+    """
+
+    components: int
+    terms: int
+    contrast: tuple[float, float]
+    """The least and the greatest factor from one component to the next."""
+    false_signal: int | None
+    """The component that has the noise's slopes."""
+    overdispersed: bool
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """The linear map from the vector to the flattened ``beta``."""
+        owners = [k for k in range(self.components) if k != self.false_signal]
+        slopes = self.terms - 1
+        size = self.components + len(owners) * slopes + self.overdispersed
+        matrix = np.zeros((self.components, self.terms, size))
+        for k in range(self.components):
+            matrix[k, 0, :k] = matrix[k, 0, self.components - 1] = 1
+            first = self.components + slopes * owners.index(k if k in owners else NOISE)
+            matrix[k, 1:, first : first + slopes] = np.eye(slopes)
+        return matrix.reshape(-1, size)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """The limits of each step."""
+        return np.tile(np.log(self.contrast), (self.components - 1, 1))
+
+    def unpack(self, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each chain's ``beta`` and ``phi``."""
+        beta = (vector @ self.matrix.T).reshape(len(vector), self.components, self.terms)
+        return beta, np.exp(vector[:, -1]) if self.overdispersed else np.zeros(len(vector))
+
+    def pack(self, beta: np.ndarray, phi: np.ndarray) -> np.ndarray:
+        """Return the allowed vectors that come nearest to these parameters."""
+        vector = beta.reshape(len(beta), -1) @ np.linalg.pinv(self.matrix).T
+        vector[:, : len(self.bounds)] = vector[:, : len(self.bounds)].clip(*self.bounds.T)
+        if self.overdispersed:
+            vector[:, -1] = np.log(phi)
+        return vector
+
+
+@dataclass(frozen=True)
+class Normal:
+    """The density ``exp(x @ pull - x @ precision @ x / 2)``, which may be flat along some axes."""
+
+    precision: np.ndarray
+    pull: np.ndarray
+
+    @classmethod
+    def independent(cls, mean: np.ndarray, spread: np.ndarray) -> "Normal":
+        """Make one from means and standard deviations; an infinite one says nothing."""
+        precision = np.broadcast_to(spread, mean.shape).ravel() ** -2.0
+        return cls(np.diag(precision), precision * mean.ravel())
+
+    def of(self, matrix: np.ndarray, shift: np.ndarray | float = 0.0) -> "Normal":
+        """Return the density of ``u``, where ``x = matrix @ u + shift``."""
+        pull = self.pull - (self.precision * shift).sum(axis=1)
+        return Normal(matrix.T @ self.precision @ matrix, pull @ matrix)
+
+    def __mul__(self, other: "Normal") -> "Normal":
+        """Multiply two densities."""
+        return Normal(self.precision + other.precision, self.pull + other.pull)
+
+
+class Target:
+    """The posterior of the vector, given the labels and the structural zeros."""
+
+    def __init__(self, layout: Layout, prior: Normal, counts: np.ndarray) -> None:
+        """Take the prior of the flattened ``beta``, and the counts of all pixels."""
+        self.layout, self._prior = layout, prior.of(layout.matrix)
+        if layout.overdispersed:
+            last = np.eye(layout.matrix.shape[1])[-1:]
+            self._prior *= Normal.independent(*np.array(LOG_PHI_PRIOR)[:, None]).of(last)
+            self._counts, self._pixels = np.unique(counts.astype(float), return_counts=True)
+        rows = layout.matrix.reshape(layout.components, layout.terms, -1)
+        first, second = np.triu_indices(layout.terms)
+        halves = np.einsum("kpa,kpb->kpab", rows[:, first], rows[:, second])
+        halves[:, first == second] /= 2
+        self._to_matrix = (halves + halves.swapaxes(2, 3)).reshape(-1, rows.shape[2] ** 2)
+
+    def step(
+        self, vector: np.ndarray, sums: Expansion, order: np.ndarray, longest: float = np.inf
+    ) -> tuple[np.ndarray, Proposal]:
+        """Return the log posterior, and a normal around one step of Fisher scoring from here.
+
+        The proposal's coordinates are taken in this ``order``.
+        """
+        chains, size = vector.shape
+        held_back = vector @ self._prior.precision
+        value = sums.value + ((self._prior.pull - held_back / 2) * vector).sum(axis=1)
+        gradient = sums.gradient.reshape(chains, -1) @ self.layout.matrix
+        gradient += self._prior.pull - held_back
+        curvature = (sums.information.reshape(chains, -1) @ self._to_matrix).reshape(-1, size, size)
+        # Sums in float32 can leave a matrix that is just short of positive definite.
+        curvature = curvature * (1 + 1e-5 * np.eye(size)) + self._prior.precision
+        if self.layout.overdispersed:
+            counts, shape = self._counts, np.exp(-vector[:, -1:])
+            value += count_term(counts, 1 / shape) @ self._pixels
+            slope = shape * (digamma(counts + shape) - digamma(shape)) @ self._pixels
+            gradient[:, -1] += sums.log_phi[:, 0] - slope
+            curvature[:, -1, -1] += sums.log_phi[:, 1]
+        covariance = np.linalg.inv(curvature[:, order][:, :, order])
+        move = (covariance @ gradient[:, order, None])[..., 0]
+        move /= np.maximum(np.abs(move).max(axis=1, keepdims=True) / longest, 1)
+        root = np.linalg.cholesky(covariance)
+        return value, Proposal(vector[:, order] + move, root, self.layout.bounds)
+
+
+def count_term(counts: np.ndarray, phi: np.ndarray) -> np.ndarray:
+    """Return what a negative binomial's log density owes to ``phi`` and the count alone."""
+    return gammaln(counts + 1 / phi) - gammaln(1 / phi) + counts * np.log(phi)
