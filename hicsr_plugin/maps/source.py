@@ -87,9 +87,7 @@ class ContactMap:
         known = [chromosome.name for chromosome in self.chromosomes]
         unknown = sorted(wanted.difference(known))
         if unknown:
-            raise InputError(
-                f"{self.uri} has no chromosome {_some(unknown)}; it has {_some(known)}"
-            )
+            raise InputError(f"{self.uri} has no chromosome {some(unknown)}; it has {some(known)}")
         return [chromosome for chromosome in self.chromosomes if chromosome.name in wanted]
 
     def rows(self, start: int, stop: int) -> Iterator[tuple[int, csr_array]]:
@@ -219,9 +217,7 @@ def _locate(uri: str) -> tuple[Path, str]:
     if len(found) == 1 and not group:
         return path, found[0]
     problem = f"has no map at {wanted}" if group else "holds several maps"
-    raise InputError(
-        f"{name} {problem}; name one, as in {name}::{found[0]} (it has {_some(found)})"
-    )
+    raise InputError(f"{name} {problem}; name one, as in {name}::{found[0]} (it has {some(found)})")
 
 
 def _is_cooler(node: h5py.HLObject) -> bool:
@@ -236,6 +232,7 @@ def _coolers_under(group: h5py.Group) -> list[str]:
     return sorted((n for c in children for n in _coolers_under(c)), key=lambda n: (len(n), n))
 
 
-def _some(names: Sequence[str]) -> str:
+def some(names: Sequence[str]) -> str:
+    """List the first few names, for a message."""
     more = len(names) - NAMES_IN_MESSAGE
     return ", ".join(names[:NAMES_IN_MESSAGE]) + (f" and {more} more" if more > 0 else "")

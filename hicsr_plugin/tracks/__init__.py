@@ -1,1 +1,1 @@
-"""Read lists of genomic intervals."""
+"""Read users' lists and tracks, and lay them on a map's bins."""

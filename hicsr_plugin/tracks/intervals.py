@@ -1,46 +1,70 @@
-"""Read BED and BEDPE files as people and programs save them."""
+"""The formats that hold intervals, each read as half-open ones counted from zero."""
 
-import gzip
-import re
-import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from hicsr_plugin.errors import InputError
+from hicsr_plugin.tracks.text import head, read_chunks
 
 BED = ["chrom", "start", "end"]
 BEDPE = [f"{name}{side}" for side in "12" for name in BED]
-_SKIPPED = re.compile(r"\s*(#|(track|browser)\s|$)")
-# Whole numbers, also as R and pandas write them: 1e+06 and 1000000.0.
-_POSITION = re.compile(r"\d{1,10}(\.0)?|\d(\.\d+)?[eE]\+0\d", re.ASCII)
+STRANDS = ("+", "-", ".", "?")
 
 
-def read_intervals(path: Path, columns: list[str]) -> pd.DataFrame:
-    """Read the first columns of a `BED` or `BEDPE` file, which may be gzipped or have a header."""
-    rows: list[list[str | int]] = []
-    for place, (number, line) in enumerate(_data_lines(path)):
-        cells = line.split("\t" if "\t" in line.strip() else None)
-        fields = [cell.strip().strip('"') for cell in cells[: len(columns)]]
-        numeric = [bool(_POSITION.fullmatch(f)) for index, f in enumerate(fields) if index % 3]
-        is_whole = len(fields) == len(columns)
-        if is_whole and all(numeric):
-            rows.append([int(float(f)) if index % 3 else f for index, f in enumerate(fields)])
-        elif not (
-            place == 0 and is_whole and re.search("[a-zA-Z]", fields[1]) and not any(numeric)
-        ):
-            raise InputError(
-                f"{path}, line {number}: expected {' '.join(columns)} between tabs, in plain "
-                f"UTF-8 text with whole numbers, but found {line.strip()[:60]!r}"
-            )
-    return pd.DataFrame(rows, columns=columns).astype({c: int for c in columns if "chrom" not in c})
+@dataclass(frozen=True)
+class Format:
+    """Where a format keeps each column, and the number of its first base."""
+
+    name: str
+    columns: dict[str, int]
+    origin: int = 0
+
+    def read(self, path: Path, *more: str) -> Iterator[pd.DataFrame]:
+        """Yield chunks of the `BED` columns, with those of ``more`` that this format has."""
+        wanted = {name: self.columns[name] for name in (*BED, *more) if name in self.columns}
+        for chunk in read_chunks(path, wanted):
+            yield chunk.assign(start=chunk["start"] - self.origin)
 
 
-def _data_lines(path: Path) -> list[tuple[int, str]]:
-    opener = gzip.open if path.suffix in (".gz", ".bgz") else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as lines:
-            return [(n, line) for n, line in enumerate(lines, 1) if not _SKIPPED.match(line)]
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{path} cannot be read: {cause}") from error
+_BED = {"chrom": 0, "start": 1, "end": 2}
+PLAIN_BED = Format("BED", _BED)
+STRANDED_BED = Format("BED", _BED | {"strand": 5})
+BEDGRAPH = Format("bedGraph", _BED | {"value": 3})
+GTF = Format("GTF", {"chrom": 0, "feature": 2, "start": 3, "end": 4, "strand": 6, "tags": 8}, 1)
+REPEATMASKER = Format("RepeatMasker", {"chrom": 4, "start": 5, "end": 6, "repeat": 10}, 1)
+UCSC_REPEATS = Format("RepeatMasker", {"chrom": 5, "start": 6, "end": 7, "repeat": 11})
+
+
+def format_of(path: Path) -> Format:
+    """Tell a file's format from one row. Four columns are a bedGraph if the last is a number."""
+    cells = [[], *head(path)][-1]
+
+    def are_whole(*places: int) -> bool:
+        return all(place < len(cells) and cells[place].isdigit() for place in places)
+
+    if len(cells) >= 14 and are_whole(0, 5, 6) and cells[7].startswith("("):
+        return REPEATMASKER
+    if len(cells) >= 16 and are_whole(0, 6, 7) and cells[9] in STRANDS:
+        return UCSC_REPEATS
+    if len(cells) >= 8 and are_whole(3, 4) and not are_whole(2) and cells[6] in STRANDS:
+        return GTF
+    if len(cells) >= 6 and cells[5] in STRANDS:
+        return STRANDED_BED
+    is_named = any(suffix.lower() in (".bedgraph", ".bdg", ".bg") for suffix in path.suffixes)
+    return BEDGRAPH if is_named or (len(cells) == 4 and _is_number(cells[3])) else PLAIN_BED
+
+
+def read_intervals(path: Path, columns: Sequence[str]) -> pd.DataFrame:
+    """Read the first columns of a `BED` or `BEDPE` file."""
+    chunks = list(read_chunks(path, {name: index for index, name in enumerate(columns)}))
+    table = pd.concat(chunks, ignore_index=True) if chunks else pd.DataFrame(columns=columns)
+    return table.astype({name: str if "chrom" in name else int for name in columns})
+
+
+def _is_number(cell: str) -> bool:
+    """Accept a decimal comma too, so that it is reported and not taken for a peak's name."""
+    return cell.lower() in ("na", "nan") or pd.notna(
+        pd.to_numeric(cell.replace(",", "."), "coerce")
+    )

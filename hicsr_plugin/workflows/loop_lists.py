@@ -12,12 +12,11 @@ from hicsr_plugin.errors import InputError
 from hicsr_plugin.evaluate.maps import DEEP
 from hicsr_plugin.evaluate.places import random_pairs, separation, share_near
 from hicsr_plugin.maps.source import ContactMap
+from hicsr_plugin.tracks.genome import CHROMOSOME_SPACING, Genome
 from hicsr_plugin.tracks.intervals import BED, BEDPE, read_intervals
 from hicsr_plugin.workflows.common import DEFAULT_DISTANCE_BINS
 
 TOLERANCE_BINS = 2
-# Chromosomes lie this far apart on the one axis, so that nothing is near across two of them.
-CHROMOSOME_SPACING = 2**36
 
 
 @dataclass(frozen=True)
@@ -31,17 +30,10 @@ class Places:
     def read(cls, path: Path, columns: list[str], source: ContactMap) -> "Places":
         """Keep the distinct rows that lie on the map, and loops only at a loop's distances."""
         table = read_intervals(path, columns)
-        numbers = {_plain(c.name): number for number, c in enumerate(source.chromosomes)}
-        numbers |= {c.name: number for number, c in enumerate(source.chromosomes)}
-        names = table.iloc[:, ::3].map(
-            lambda name: numbers.get(name, numbers.get(_plain(name), -1))
-        )
-        chromosome = names.to_numpy(int)
-        if len(table) and (chromosome < 0).all():
-            raise InputError(
-                f"{path} names no chromosome of the map: it has {table.iloc[0, 0]}, "
-                f"where the map has {source.chromosomes[0].name}"
-            )
+        genome, names = Genome(source), table.iloc[:, ::3]
+        if len(table):
+            genome.require_match(path, names.stack().unique())
+        chromosome = np.column_stack([genome.numbers(names[end]) for end in names])
         middle = (
             np.sort(table.iloc[:, 1::3].to_numpy() + table.iloc[:, 2::3].to_numpy(), axis=1) // 2
         )
@@ -119,10 +111,6 @@ class LoopLists:
                 f"{len(peaks)} CTCF peaks, too few to compare; check the assembly"
             )
         return true, false
-
-
-def _plain(name: str) -> str:
-    return name.lower().removeprefix("chr")
 
 
 def _spans(source: ContactMap) -> tuple[int, int]:

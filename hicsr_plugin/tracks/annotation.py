@@ -1,0 +1,104 @@
+"""Mark pairs of bins as inside or outside a domain, and as promoter, gene or other."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hicsr_plugin.errors import InputError
+from hicsr_plugin.tracks.genome import Genome
+from hicsr_plugin.tracks.intervals import BED, GTF, format_of
+
+UPSTREAM, DOWNSTREAM = 200, 50
+KINDS = np.array(["promoter", "gene", "other"], object)
+GENE_FEATURES = r"(?i).*(gene|transcript|RNA)"
+
+
+class Annotation:
+    """Adds columns to tables of calls, and counts what it has marked."""
+
+    def __init__(self, genome: Genome, tads: Path | None, genes: Path | None) -> None:
+        """Read the files, or raise `InputError`."""
+        self._reach = None if tads is None else _domain_reach(tads, genome)
+        self._kinds = None if genes is None else _bin_kinds(genes, genome)
+        self._domains: Counter[str] = Counter()
+        self._pairs = np.zeros((len(KINDS), len(KINDS)), int)
+
+    def mark(self, first: np.ndarray, second: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the columns for these pairs of genome-wide bins."""
+        columns = {}
+        if self._reach is not None:
+            inside = self._reach[first] >= second
+            self._domains.update(inside=int(inside.sum()), outside=int((~inside).sum()))
+            columns["domain"] = np.where(inside, "inside", "outside")
+        if self._kinds is not None:
+            kinds = self._kinds[first], self._kinds[second]
+            np.add.at(self._pairs, (np.minimum(*kinds), np.maximum(*kinds)), 1)
+            columns |= {"anchor1": KINDS[kinds[0]], "anchor2": KINDS[kinds[1]]}
+        return columns
+
+    def summary(self) -> dict[str, Any]:
+        """Return the number and the share of the calls in each class."""
+        groups = {}
+        if self._reach is not None:
+            groups["domain"] = {name: self._domains[name] for name in ("inside", "outside")}
+        if self._kinds is not None:
+            pairs = zip(*np.triu_indices(len(KINDS)), strict=True)
+            groups["anchors"] = {f"{KINDS[a]}-{KINDS[b]}": int(self._pairs[a, b]) for a, b in pairs}
+        return {
+            group: {
+                name: {"calls": count, "share": count / max(sum(counts.values()), 1)}
+                for name, count in counts.items()
+            }
+            for group, counts in groups.items()
+        }
+
+
+def _domain_reach(path: Path, genome: Genome) -> np.ndarray:
+    """Return for each bin the last bin that overlaps a domain with it, or -1."""
+    reach = np.full(len(genome.source.bins), -1)
+    for hits in genome.overlaps(path, format_of(path).read(path)):
+        np.maximum.at(reach, hits["bin"], hits.groupby(level=0)["bin"].transform("max"))
+    if (reach <= np.arange(len(reach)) + 1).all():
+        raise InputError(
+            f"{path} holds no domain longer than two bins; is it a list of boundaries?"
+        )
+    return reach
+
+
+def _bin_kinds(path: Path, genome: Genome) -> np.ndarray:
+    """Return each bin's index in `KINDS`: the first kind that it overlaps."""
+    genes = _genes(path)
+    forward, backward = (genes[genes["strand"] == strand] for strand in "+-")
+    promoters = pd.concat(
+        [
+            forward.assign(start=forward["start"] - UPSTREAM, end=forward["start"] + DOWNSTREAM),
+            backward.assign(start=backward["end"] - DOWNSTREAM, end=backward["end"] + UPSTREAM),
+        ]
+    )
+    if promoters.empty:
+        raise InputError(f"{path} gives no gene a strand, so its promoters are unknown")
+    kinds = np.full(len(genome.source.bins), 2)
+    for kind, table in ((1, genes), (0, promoters)):
+        for hits in genome.overlaps(path, [table]):
+            kinds[hits["bin"]] = kind
+    return kinds
+
+
+def _genes(path: Path) -> pd.DataFrame:
+    """Return genes and transcripts. A GTF that has only exons gives its transcripts' spans."""
+    kind = format_of(path)
+    if "strand" not in kind.columns:
+        raise InputError(f"{path} is not a list of genes: give GTF, GFF, or BED with strands")
+    table = pd.concat(list(kind.read(path, "strand", "feature")))
+    if kind is not GTF:
+        return table
+    features = table["feature"].astype("category")
+    if (is_gene := features.str.fullmatch(GENE_FEATURES)).any():
+        return table[is_gene.to_numpy()]
+    table = pd.concat(list(kind.read(path, "strand", "tags")), ignore_index=True)
+    names = table["tags"].str.extract(r"transcript_id[ =]([^;]+)", expand=False)
+    spans = table.groupby([names, "chrom", "strand"], observed=True)
+    return spans.agg({"start": "min", "end": "max"}).reset_index()[[*BED, "strand"]]

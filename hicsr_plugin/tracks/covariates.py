@@ -1,0 +1,119 @@
+"""One value for each bin, from a track of any format or from a column of the map's bins."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import cooler
+import numpy as np
+import pandas as pd
+import pybigtools
+
+from hicsr_plugin.errors import InputError
+from hicsr_plugin.maps.source import some
+from hicsr_plugin.tracks.genome import Genome
+from hicsr_plugin.tracks.intervals import BEDGRAPH, Format, format_of
+from hicsr_plugin.tracks.sequence import gc_content, is_sequence
+
+log = logging.getLogger(__name__)
+
+# RepeatMasker's classes that are not transposable elements.
+NOT_TRANSPOSONS = r"Simple_repeat|Low_complexity|Satellite|(r|t|sc|sn|srp)?RNA|ARTEFACT"
+
+
+def read_covariate(name: str, path: Path | None, genome: Genome) -> np.ndarray:
+    """Return a signal's mean in each bin, or the number of intervals that overlap it.
+
+    A signal is zero where its track has a gap, except for ``gc``, which is then unknown. Unknown
+    values, and chromosomes that the file lacks, are NaN.
+    """
+    is_gc = name == "gc"
+    if path is None:
+        values, how = _bin_column(name, genome), "a column of the map's bins"
+    elif is_sequence(path):
+        if not is_gc:
+            raise InputError(
+                f"{path} is a genome's sequence, which gives GC content but not {name}"
+            )
+        values, how = gc_content(path, genome), f"the GC content of {path.name}"
+    elif path.suffix.lower() in (".bw", ".bigwig"):
+        values, how = _bigwig_means(path, genome, is_gc), f"the mean signal of {path.name}"
+    elif (kind := format_of(path)) is BEDGRAPH:
+        values, how = _bedgraph_means(path, genome, is_gc), f"the mean signal of {path.name}"
+    elif is_gc:
+        raise InputError(f"{path} holds no GC content; give FASTA, 2bit, bigWig or bedGraph")
+    else:
+        values, how = _counts(path, kind, genome), f"the number of intervals of {path.name}"
+    log.info("%s: %s", name, how)
+    values[~np.isfinite(values)] = np.nan
+    if is_gc and ((values < 0) | (values > 100)).any():
+        raise InputError(f"{path} holds no GC content: it has values outside 0 to 100")
+    return values / 100 if is_gc and (values > 1).any() else values
+
+
+def _bin_column(name: str, genome: Genome) -> np.ndarray:
+    bins = cooler.Cooler(genome.source.uri).bins()[:].drop(columns=["chrom", "start", "end"])
+    numeric = list(bins.select_dtypes(["number", "bool"]))
+    if name not in numeric:
+        raise InputError(
+            f"the bins of {genome.source.uri} have no column of numbers named {name} (they have "
+            f"{some(numeric) or 'none'}); a track is given as NAME=FILE"
+        )
+    return bins[name].to_numpy(float, copy=True)
+
+
+def _bigwig_means(path: Path, genome: Genome, skip_gaps: bool) -> np.ndarray:
+    means, size = np.full(len(genome.source.bins), np.nan), genome.source.bin_size
+    try:
+        with path.open("rb") as stream, pybigtools.open(stream) as file:
+            genome.require_match(path, list(file.chroms()))
+            for name in file.chroms():
+                if (number := genome.number(name)) >= 0:
+                    bins, start, end = genome.extent(number)
+                    cut = start + (bins.stop - bins.start - 1) * size
+                    parts = [(start, cut, (cut - start) // size), (cut, end, 1)]
+                    gaps = None if skip_gaps else 0.0
+                    means[bins] = np.concatenate(
+                        [
+                            file.values(
+                                name, first, last, n, exact=True, uncovered=gaps, fillna=None
+                            )
+                            for first, last, n in parts
+                            if n
+                        ]
+                    )
+    except (pybigtools.BBIReadError, OSError) as error:
+        raise InputError(f"{path} cannot be read as a bigWig: {error}") from error
+    return means
+
+
+def _bedgraph_means(path: Path, genome: Genome, skip_gaps: bool) -> np.ndarray:
+    bins = genome.source.bins
+    totals, known, listed = np.zeros((3, len(bins)))
+    for hits in genome.overlaps(path, BEDGRAPH.read(path, "value")):
+        place, bases, value = (hits[name].to_numpy() for name in ("bin", "bases", "value"))
+        totals += np.bincount(place, bases * np.nan_to_num(value, False, 0, 0, 0), len(bins))
+        known += np.bincount(place, bases * np.isfinite(value), len(bins))
+        listed += np.bincount(place, bases, len(bins))
+    if not skip_gaps:
+        known += np.maximum((bins["end"] - bins["start"]).to_numpy() - listed, 0)
+    return _where_listed(totals / np.where(known > 0, known, np.nan), listed, genome)
+
+
+def _counts(path: Path, kind: Format, genome: Genome) -> np.ndarray:
+    def elements() -> Iterator[pd.DataFrame]:
+        for chunk in kind.read(path, "repeat"):
+            if "repeat" in chunk:
+                chunk = chunk[~chunk["repeat"].str.match(NOT_TRANSPOSONS)]
+            yield chunk.drop_duplicates()
+
+    counts = np.zeros(len(genome.source.bins))
+    for hits in genome.overlaps(path, elements()):
+        counts += np.bincount(hits["bin"], minlength=len(counts))
+    return _where_listed(counts, counts, genome)
+
+
+def _where_listed(values: np.ndarray, listed: np.ndarray, genome: Genome) -> np.ndarray:
+    """Set to NaN the chromosomes on which nothing is listed."""
+    totals = pd.Series(listed).groupby(genome.source.bins["chrom"], observed=True).transform("sum")
+    return np.where(totals > 0, values, np.nan)

@@ -1,0 +1,110 @@
+"""A map's chromosomes and bins, for placing what other files say about them."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hicsr_plugin.errors import InputError
+from hicsr_plugin.maps.source import ContactMap, some
+from hicsr_plugin.maps.stretch import Stretch
+
+# Chromosomes lie this far apart on the one axis, so that nothing is near across two of them.
+CHROMOSOME_SPACING = 2**36
+_NUMBER = r" *(\d{1,3}(?:,\d{3})+|\d+(?:\.\d+)?) *([kKmM]?)(?:[bB][pP]?)? *"
+_REGION = re.compile(rf"(.+):{_NUMBER}-{_NUMBER}")
+_UNITS = {"": 1, "k": 10**3, "m": 10**6}
+
+
+def plain_name(name: str) -> str:
+    """Return what the usual spellings of a chromosome share, such as ``chr1`` and ``1``."""
+    plain = name.lower().removeprefix("chr")
+    return "m" if plain == "mt" else plain
+
+
+class Genome:
+    """Finds chromosomes by any usual spelling, and the bins that intervals overlap."""
+
+    def __init__(self, source: ContactMap) -> None:
+        """Take a map's bins."""
+        self.source, names = source, [chromosome.name for chromosome in source.chromosomes]
+        self._numbers = {plain_name(name): number for number, name in enumerate(names)}
+        self._numbers |= {name: number for number, name in enumerate(names)}
+        self._edges = source.bins[["start", "end"]].to_numpy(np.int64)
+
+    def number(self, name: str) -> int:
+        """Return a chromosome's place in the map, or -1."""
+        return self._numbers.get(name, self._numbers.get(plain_name(name), -1))
+
+    def numbers(self, names: pd.Series) -> np.ndarray:
+        """Return `number` for each name."""
+        codes, distinct = pd.factorize(names)
+        return np.array([self.number(name) for name in distinct], int)[codes]
+
+    def extent(self, number: int) -> tuple[slice, int, int]:
+        """Return a chromosome's bins, and the positions at which they start and end."""
+        chromosome = self.source.chromosomes[number]
+        bins = slice(chromosome.offset, chromosome.offset + chromosome.n_bins)
+        return bins, int(self._edges[bins][0, 0]), int(self._edges[bins][-1, 1])
+
+    def require_match(self, path: Path, names: Sequence[str]) -> None:
+        """Refuse a file none of whose chromosomes is in the map."""
+        if not len(names):
+            raise InputError(f"{path} holds no intervals")
+        if all(self.number(name) < 0 for name in names):
+            raise InputError(
+                f"{path} names no chromosome of the map: it has {some(names)}, where the map has "
+                f"{some([chromosome.name for chromosome in self.source.chromosomes])}"
+            )
+
+    def overlaps(self, path: Path, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        """Yield each interval once for each ``bin`` that it overlaps, with the ``bases`` shared.
+
+        The index is the interval's place in its chunk.
+        """
+        from bioframe.core.arrops import overlap_intervals  # Half a second to import.
+
+        sizes = [chromosome.n_bins for chromosome in self.source.chromosomes]
+        bins = self._edges + np.repeat(np.arange(len(sizes)), sizes)[:, None] * CHROMOSOME_SPACING
+        names: dict[str, None] = {}
+        for chunk in chunks:
+            names |= dict.fromkeys(chunk["chrom"].unique())
+            ends = chunk[["start", "end"]].to_numpy(np.int64)
+            ends[:, 1] = np.maximum(ends[:, 1], ends[:, 0] + 1)
+            ends += self.numbers(chunk["chrom"])[:, None] * CHROMOSOME_SPACING
+            rows, hits = overlap_intervals(*ends.T, *bins.T)
+            bases = np.minimum(ends[rows, 1], bins[hits, 1]) - np.maximum(
+                ends[rows, 0], bins[hits, 0]
+            )
+            yield chunk.reset_index(drop=True).iloc[rows].assign(bin=hits, bases=bases)
+        self.require_match(path, list(names))
+
+    def region(self, text: str) -> Stretch:
+        """Return the bins of ``chr1``, ``chr1:1,000,000-2,000,000`` or ``chr1:1Mb-2.5Mb``."""
+        parts = _REGION.fullmatch(text) if self.number(text) < 0 else None
+        number = self.number(parts[1] if parts else text)
+        if number < 0 and not parts and ":" in text:
+            raise InputError(f"cannot read the region {text!r}; write it as chr1:1,000,000-2Mb")
+        if number < 0:
+            self.source.select([parts[1] if parts else text])
+        chromosome = self.source.chromosomes[number]
+        if not parts:
+            return Stretch.whole(chromosome)
+        # In 160-180Mb the unit serves both numbers.
+        shared = not parts[3] and Decimal(parts[2].replace(",", "")) < Decimal(
+            parts[4].replace(",", "")
+        )
+        start, end = (
+            int(Decimal(value.replace(",", "")) * _UNITS[unit.lower()])
+            for value, unit in ((parts[2], parts[5] if shared else parts[3]), (parts[4], parts[5]))
+        )
+        bins, first, last = self.extent(number)
+        inside = np.flatnonzero((self._edges[bins, 1] > start) & (self._edges[bins, 0] < end))
+        if start >= end or len(inside) == 0:
+            raise InputError(
+                f"the region {text} holds no bin: {chromosome.name} spans {first:,} to {last:,}"
+            )
+        return Stretch(chromosome, int(inside[0]), int(inside[-1]) + 1)
