@@ -26,6 +26,8 @@ lint: install
 bench: install
 	$(BIN)/python -m benchmarks.enhancer
 	$(BIN)/python -m benchmarks.caller
+	$(BIN)/python -m benchmarks.contacts
+	$(BIN)/python -m benchmarks.paper
 	$(BIN)/python -m benchmarks.speed
 
 clean:

@@ -15,6 +15,10 @@ from hicsr_plugin.tracks.intervals import BEDPE
 from hicsr_plugin.workflows.loop_lists import TOLERANCE_BINS, Places
 
 RECIPE = Recipe(10_000, roughness=0.06, fragment_noise=0.08, gaps=0.03)
+RECIPES = {
+    "between sites": RECIPE,
+    "anywhere": replace(RECIPE, domains=0, stripes=0, blocks=1, stray_loops=1),
+}
 N_CHROMOSOMES, SEED = 3, 2024
 
 
@@ -26,17 +30,17 @@ def called_and_planted(folder: Path, recipe: Recipe) -> list[np.ndarray]:
 
 
 def main() -> None:
-    """Print a row for each depth and overdispersion."""
+    """Print a row for each kind of map, overdispersion and depth."""
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        for noise, depth in product((0, 0.3), (2, 8, 120)):
-            recipe = replace(RECIPE, depth=depth, pixel_noise=noise)
+        for kind, noise, depth in product(RECIPES, (0, 0.3), (2, 8, 120)):
+            recipe = replace(RECIPES[kind], depth=depth, pixel_noise=noise)
             called, planted = called_and_planted(Path(folder), recipe)
             invented, _ = called_and_planted(Path(folder), replace(recipe, loops=0))
             false = 1 - share_near(called, planted, TOLERANCE_BINS)
             found = share_near(planted, called, TOLERANCE_BINS)
-            rows.append((noise, depth, len(called), false, found, len(invented)))
-    columns = ["overdispersion", "depth", "calls", "false", "found", "calls without loops"]
+            rows.append((kind, noise, depth, len(called), false, found, len(invented)))
+    columns = ["loops", "overdispersion", "depth", "calls", "false", "found", "calls without loops"]
     print(pd.DataFrame(rows, columns=columns).to_string(index=False, float_format="{:.2f}".format))
 
 

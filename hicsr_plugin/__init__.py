@@ -10,7 +10,9 @@ from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.recipe import Recipe
 
 if TYPE_CHECKING:
-    from hicsr_plugin.workflows.call import call_loops
+    from hicsr_plugin.workflows.call import call_contacts, call_loops
+    from hicsr_plugin.workflows.call_options import CallOptions
+    from hicsr_plugin.workflows.compare import compare_calls
     from hicsr_plugin.workflows.enhance import enhance_map
     from hicsr_plugin.workflows.evaluate import evaluate_maps
     from hicsr_plugin.workflows.simulate import simulate_map
@@ -18,9 +20,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "CallOptions",
     "InputError",
     "Recipe",
+    "call_contacts",
     "call_loops",
+    "compare_calls",
     "enhance_map",
     "evaluate_maps",
     "simulate_map",
@@ -31,5 +36,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = name.partition("_")[0]
+    module = "call_options" if name == "CallOptions" else name.partition("_")[0]
     return getattr(import_module(f"{__name__}.workflows.{module}"), name)

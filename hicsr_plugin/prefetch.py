@@ -1,4 +1,4 @@
-"""Prepare training examples ahead of their use. Workers never import Keras."""
+"""Prepare examples ahead of their use."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor

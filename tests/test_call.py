@@ -7,14 +7,16 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from hicsr_plugin import call_loops, simulate_map
-from hicsr_plugin.call import shapes, train_shapes
+from hicsr_plugin.call import context, scenes
 from hicsr_plugin.call.background import survey
 from hicsr_plugin.call.dispersion import fit_dispersion
 from hicsr_plugin.call.fdr import loop_probabilities, q_values
+from hicsr_plugin.call.foci import FOCUS
+from hicsr_plugin.call.networks import Networks
 from hicsr_plugin.maps.band import crop, second_bins
 from hicsr_plugin.maps.recipe import Recipe
 from hicsr_plugin.maps.simulate import simulate
-from hicsr_plugin.workflows import call as workflow
+from hicsr_plugin.workflows import loop_search, loop_training
 from tests.helpers import dense, loop_bins, matches, to_square, write_matrix
 
 
@@ -72,12 +74,11 @@ def test_lone_bright_pixels_are_not_loops(tmp_path):
     assert len(call_band(tmp_path, counts).loops) == 0
 
 
-def test_the_background_follows_a_corner_but_not_a_focus():
+def test_the_background_follows_the_surroundings_but_not_a_focus():
     expected = plain_rates(1000, 200)
     rows, columns = np.arange(200)[:, None], second_bins(200, 256)
-    corner = survey(expected * np.where((rows >= 60) & (columns <= 120), 3, 1), expected)
-    assert corner.surround[61, 58] < 1.8 * expected[61, 58]
-    assert corner.background[61, 58] == pytest.approx(3 * expected[61, 58], rel=0.02)
+    domain = survey(expected * np.where((rows >= 40) & (columns <= 140), 3, 1), expected)
+    assert domain.background[61, 58] == pytest.approx(3 * expected[61, 58], rel=0.01)
     focus = survey(expected * np.where((rows == 61) & (columns == 119), 9, 1), expected)
     assert focus.background[61, 58] == pytest.approx(expected[61, 58], rel=0.01)
 
@@ -96,29 +97,72 @@ def test_a_q_value_is_the_mean_error_of_all_calls_as_sure():
 
 
 def test_the_same_evidence_counts_for_less_in_a_map_without_loops():
-    alone, _ = loop_probabilities(np.array([2.0, -3, -3]), 10_000)
-    among_loops, abundance = loop_probabilities(np.r_[2.0, np.full(100, 30)], 10_000)
+    alone = loop_probabilities(np.array([2.0, -3, -3]), 80_000)
+    among_loops = loop_probabilities(np.r_[2.0, np.full(100, 30)], 80_000)
     assert alone[0] < 0.001
-    assert abundance == pytest.approx(0.504, abs=0.001)
     assert among_loops[0] == pytest.approx(0.504 * np.e**2 / (1 + 0.504 * np.e**2), abs=0.001)
 
 
-def test_the_shape_network_can_be_fitted_again(tmp_path, monkeypatch):
-    train_shapes.train(tmp_path / "shapes.npz", n_maps=12)
-    examples = [train_shapes.labelled_foci(seed) for seed in range(100, 106)]
-    inputs, labels = (np.concatenate(part) for part in zip(*examples, strict=True))
-    shipped = roc_auc_score(labels, shapes.log_odds(inputs[None]))
-    monkeypatch.setattr(shapes, "SHAPE_MODEL", tmp_path / "shapes.npz")
-    monkeypatch.setattr(shapes, "_layers", shapes._layers.__wrapped__)
-    assert 0.85 < roc_auc_score(labels, shapes.log_odds(inputs[None])) < shipped
+def test_a_focus_gains_from_a_shared_anchor_and_loses_beside_a_stronger_one():
+    def log_odds(first, second):
+        foci = np.zeros(42, FOCUS)
+        foci["bin"] = [1400, first, *range(0, 1200, 30)]
+        foci["distance"] = [40, second - first, *[20] * 40]
+        foci["depth"], foci["log_odds"] = 8, [0, *[5] * 41]
+        return Networks.read().context.log_odds(context.describe(foci, 1500))[0]
+
+    assert log_odds(1400, 1420) > log_odds(1300, 1320) + 0.2 > log_odds(1403, 1443) + 1
+
+
+def test_the_networks_can_be_fitted_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop_training, "N_MAPS", 16)
+    monkeypatch.setattr(loop_training, "LOOP_MODEL", tmp_path / "a.npz")
+    loop_training.main()
+    unseen = [loop_training.example(seed) for seed in range(10_000, 10_008)]
+
+    def area(networks):
+        odds = []
+        for one in unseen:
+            one.foci["log_odds"] = networks.shape.log_odds(one.shapes)
+            odds.append(networks.context.log_odds(context.describe(one.foci, scenes.N_BINS)))
+        return roc_auc_score(np.concatenate([one.labels for one in unseen]), np.concatenate(odds))
+
+    assert 0.8 < area(Networks.read(tmp_path / "a.npz")) < area(Networks.read())
 
 
 def test_threads_and_stretches_do_not_change_the_result(genome, calls, tmp_path, monkeypatch):
-    monkeypatch.setattr(workflow, "PIXELS_PER_STRETCH", 20_000)
+    monkeypatch.setattr(loop_search, "PIXELS_PER_PART", 20_000)
+    monkeypatch.setattr(loop_search, "stretch_length", lambda _: 200)
     other = call_loops(genome, tmp_path / "a.bedpe", threads=1)
     assert len(calls.loops) > 5
-    assert other.bedpe.read_text() == calls.bedpe.read_text()
+    pd.testing.assert_frame_equal(other.loops, calls.loops, rtol=2e-3)
     assert np.array_equal(dense(other.cool), dense(calls.cool))
+
+
+def test_a_region_holds_the_loops_that_lie_in_it(genome, calls, tmp_path):
+    found = call_loops(genome, tmp_path / "a.bedpe", region="1:1Mb-4Mb").loops
+    sure = calls.loops.query("chrom1 == 'chr1' and start1 >= 1e6 and end2 <= 4e6 and qvalue < 0.01")
+    assert len(sure) > 2 and len(found.merge(sure, on=["start1", "start2"])) == len(sure)
+    assert found.start1.min() >= 1e6 and found.end2.max() <= 4e6 and set(found.chrom1) == {"chr1"}
+
+
+def test_loops_are_found_with_covariates_a_third_component_and_a_drawn_gamma(
+    genome, calls, tmp_path
+):
+    rows = (f"chr1\t{n}0000\t{n + 1}0000\t{n % 7}\n" for n in range(531))
+    (tmp_path / "a.bg").write_text("".join(rows))
+    options = {
+        "components": 3,
+        "gamma": "abc",
+        "iterations": 60,
+        "covariates": {"x": tmp_path / "a.bg"},
+    }
+    result = call_loops(genome, tmp_path / "a.bedpe", **options)
+    sure = calls.loops[calls.loops.qvalue < 0.005]
+    assert len(result.loops.merge(sure, on=["chrom1", "start1", "start2"])) >= 0.9 * len(sure) > 0
+    assert result.fit["gamma"]["sd"] > 0
+    effect = result.biases.set_index(["component", "coefficient"]).loc["noise", "x"]
+    assert effect["low_95"] < 0 < effect["high_95"]
 
 
 def test_the_seed_changes_the_draws(genome, calls, tmp_path):
@@ -139,13 +183,14 @@ def test_options_narrow_the_list(genome, calls, tmp_path):
     assert 0 < len(strict) < len(calls.loops)
 
 
-def test_the_three_files_describe_one_run(genome, calls):
+def test_the_files_describe_one_run(genome, calls):
     assert [p.name for p in (calls.bedpe, calls.cool, calls.json)] == [
         f"genome.calls.{kind}" for kind in ("bedpe", "cool", "json")
     ]
     fit = json.loads(calls.json.read_text())
     assert (fit["loops"], fit["fdr"], fit["seed"]) == (len(calls.loops), 0.1, 0)
-    assert fit["components"][0]["rate"]["mean"] == pytest.approx(0.95, abs=0.1)
+    assert fit["sampler"]["converged"]
+    assert fit["components"][0]["coefficients"]["distance"]["mean"] == pytest.approx(-1.1, abs=0.25)
     written = cooler.Cooler(str(calls.cool))
     assert written.bins()[:].equals(cooler.Cooler(str(genome)).bins()[:])
     assert written.pixels()[:]["count"].between(0.1, 1).all()

@@ -24,7 +24,7 @@ def run(*command, **options):
 
 
 @pytest.mark.parametrize(
-    "name", [*COMMANDS, "hicTrainGAN", "hicEvaluateEnhancement", "hicSimulate"]
+    "name", [*COMMANDS, "hicTrainGAN", "hicEvaluateEnhancement", "hicSimulate", "hicCompareCalls"]
 )
 def test_help_follows_hicexplorer_and_imports_nothing_heavy(name):
     result = run(sys.executable, "-X", "importtime", BIN / name, "--help", check=True)
@@ -41,8 +41,12 @@ def test_the_two_commands_chain_with_no_options_and_no_chatter(genome, calls, tm
     assert lines[0].startswith("Running TensorFlow") and "PU" in lines[0]
     assert len(lines) == 2 and lines[1].startswith("Held-back check: as accurate as")
     result = run(BIN / "hicZipCall", "-m", "my map.enhanced.cool", cwd=tmp_path, check=True)
-    assert result.stdout.startswith(f"{len(calls.loops)} loops at a false discovery rate of 0.1")
-    endings = ["cool", *(f"enhanced.calls.{k}" for k in ("bedpe", "cool", "json")), "enhanced.cool"]
+    assert f"\n{len(calls.loops)} loops at a false discovery rate of 0.1\n" in result.stdout
+    endings = [
+        "cool",
+        *(f"enhanced.calls.{k}" for k in ("bedpe", "cool", "json", "tsv")),
+        "enhanced.cool",
+    ]
     assert names(tmp_path) == [f"my map.{ending}" for ending in endings]
 
 
@@ -96,7 +100,13 @@ def test_a_mistake_gets_one_line_and_no_file(
 def test_the_probabilities_never_take_the_name_of_a_map(genome, tmp_path):
     path = Path(shutil.copy(genome, tmp_path / "in.cool"))
     call.main(["-m", str(path), "-o", str(tmp_path / "in.bedpe")])
-    assert names(tmp_path) == ["in.bedpe", "in.calls.cool", "in.calls.json", "in.cool"]
+    assert names(tmp_path) == [
+        "in.bedpe",
+        "in.calls.cool",
+        "in.calls.json",
+        "in.calls.tsv",
+        "in.cool",
+    ]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

@@ -11,7 +11,6 @@ from hicsr_plugin import enhance_map
 from hicsr_plugin.enhance.model import Subject
 from hicsr_plugin.maps.recipe import Recipe
 from hicsr_plugin.maps.simulate import simulate
-from hicsr_plugin.workflows import enhance as workflow
 from tests.conftest import GENOME
 from tests.helpers import dense, write_matrix
 
@@ -71,8 +70,8 @@ def test_other_chromosomes_are_copied_and_change_nothing(genome, enhanced, tmp_p
 
 
 def test_threads_and_stretches_do_not_change_the_file(genome, enhanced, tmp_path, monkeypatch):
-    monkeypatch.setattr(workflow, "PIXELS_PER_STRETCH", 0)
-    monkeypatch.setattr(workflow, "SHORTEST_STRETCH", 177)
+    monkeypatch.setattr("hicsr_plugin.enhance.model.PIXELS_PER_STRETCH", 0)
+    monkeypatch.setattr("hicsr_plugin.enhance.model.SHORTEST_STRETCH", 177)
     other = enhance_map(genome, tmp_path / "a.cool", threads=1).path
     np.testing.assert_allclose(dense(other), dense(enhanced), rtol=3e-4)
 

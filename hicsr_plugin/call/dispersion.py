@@ -93,9 +93,9 @@ def _block_ratio(sums: np.ndarray) -> float:
 
 def _octave_sums(land: Landscape, mask: np.ndarray) -> np.ndarray:
     """Sum pixels, means, and the squared errors and variances of pixels and then of blocks."""
-    reads, block_mean = _block_sums(land.counts), _block_sums(land.surround)
-    mask = mask & (2 * land.surround < block_mean) & (reads < 10 * block_mean + 20)
-    reads, block_mean, mean = reads[mask], block_mean[mask], land.surround[mask]
+    reads, block_mean = _block_sums(land.counts), _block_sums(land.background)
+    mask = mask & (2 * land.background < block_mean) & (reads < 10 * block_mean + 20)
+    reads, block_mean, mean = reads[mask], block_mean[mask], land.background[mask]
     share = mean / block_mean
     variance = reads * share * (1 - share)
     block_variance = block_mean * (1 + block_mean / land.support[mask])

@@ -1,15 +1,17 @@
-"""Control the share of false loops among those listed."""
+"""Control the share of false calls among those listed."""
 
 import numpy as np
 from scipy.special import expit
 
-# The simulations that the odds refer to hold about one detectable loop in this many bins.
-BINS_PER_LOOP = 50
+# A map with fewer loops than one in this many bins is rarer than the networks allow for.
+BINS_PER_LOOP = 400
 ITERATIONS = 200
+# Sure calls must not pay for listing one that is more likely false than not.
+LEAST_LISTED = 0.5
 
 
-def loop_probabilities(log_odds: np.ndarray, n_bins: int) -> tuple[np.ndarray, float]:
-    """Return each focus's probability of being a loop, and how common loops are in this map.
+def loop_probabilities(log_odds: np.ndarray, n_bins: int) -> np.ndarray:
+    """Return each focus's probability of being a loop.
 
     Prior odds are multiplied by an abundance ``s`` of at most 1, fitted by maximum likelihood:
     ``s = sum of probabilities / (n_bins / BINS_PER_LOOP)``. In a map without loops it falls to
@@ -22,11 +24,11 @@ def loop_probabilities(log_odds: np.ndarray, n_bins: int) -> tuple[np.ndarray, f
         probabilities = expit(log_odds + np.log(max(abundance, 1e-300)))
         if abundance > 0.9999 * previous:
             break
-    return probabilities, float(abundance)
+    return probabilities
 
 
-def q_values(probabilities: np.ndarray) -> np.ndarray:
-    """Return each focus's mean ``1 - probability`` over all foci at least as probable."""
-    errors = np.sort(1 - probabilities)
-    means = np.cumsum(errors) / np.arange(1, len(errors) + 1)
-    return means[np.searchsorted(errors, 1 - probabilities, "right") - 1]
+def q_values(probabilities: np.ndarray, repeats: np.ndarray | None = None) -> np.ndarray:
+    """Return each call's mean ``1 - probability`` over all calls at least as probable."""
+    errors, inverse = np.unique(1 - probabilities, return_inverse=True)
+    calls = np.bincount(inverse, repeats)
+    return (np.cumsum(errors * calls) / np.maximum(np.cumsum(calls), 1))[inverse]

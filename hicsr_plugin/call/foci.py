@@ -13,7 +13,8 @@ PROFILE = np.array([0.7, 1.0, 0.7])
 WEIGHTS = np.outer(PROFILE, PROFILE).ravel()
 SEPARATION = 2
 BACKGROUND_ERROR = 0.08
-SUPPORT_P = 0.1
+SUPPORT_P = 0.2
+LEAST_ENHANCED_FOLD = 1.1
 
 FOCUS = np.dtype(
     [
@@ -22,15 +23,18 @@ FOCUS = np.dtype(
         ("pvalue", float),
         ("observed", float),
         ("expected", float),
+        ("depth", float),
         ("log_odds", float),
     ]
 )
 
 
-def find_foci(land: Landscape, eligible: np.ndarray, dispersion: Dispersion) -> np.ndarray:
+def find_foci(
+    land: Landscape, enhanced: np.ndarray, eligible: np.ndarray, dispersion: Dispersion
+) -> np.ndarray:
     """Return a `FOCUS`, without its odds, for each peak among the eligible pixels."""
     place = _peaks(land, eligible)
-    counts, means = _blocks([land.counts, land.expected], place)
+    counts, means, rates = _blocks([land.counts, land.expected, enhanced], place)
     means *= (land.background[place] / land.expected[place])[:, None]
     ratio = dispersion.at(land.background[place])
     error = ratio / land.support[place]
@@ -39,16 +43,19 @@ def find_foci(land: Landscape, eligible: np.ndarray, dispersion: Dispersion) -> 
     foci["bin"], foci["distance"] = place
     foci["pvalue"] = _tail(counts, means, WEIGHTS, ratio, error + BACKGROUND_ERROR**2)
     foci["observed"], foci["expected"] = counts.sum(axis=1), means.sum(axis=1)
+    # What the background would be ten bins out, in independent reads, if it fell as 1 / distance.
+    foci["depth"] = land.background[place] * place[1] / (10 * ratio)
     # A lone bright pixel is an artefact, so the rest of the focus must stand out without it.
     brightest = ((counts - means) * WEIGHTS).argmax(axis=1)
     rest = WEIGHTS * (np.arange(len(WEIGHTS)) != brightest[:, None])
-    return foci[_tail(counts, means, rest, ratio, error) <= SUPPORT_P]
+    supported = _tail(counts, means, rest, ratio, error) <= SUPPORT_P
+    return foci[supported & (rates @ WEIGHTS >= LEAST_ENHANCED_FOLD * (means @ WEIGHTS))]
 
 
 def _peaks(land: Landscape, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the eligible pixels that stand out most among those within `SEPARATION`."""
     rows, distances = np.nonzero(eligible)
-    reads, mean = _blocks([land.counts, land.surround], (rows, distances)) @ WEIGHTS
+    reads, mean = _blocks([land.counts, land.background], (rows, distances)) @ WEIGHTS
     heights = (reads - mean) / np.sqrt(mean + (BACKGROUND_ERROR * mean) ** 2 + 0.5)
     # Ranks break ties, so that a plateau gives one peak.
     ranks = np.zeros(eligible.shape, np.int32)

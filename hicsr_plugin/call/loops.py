@@ -1,23 +1,15 @@
-"""The steps of loop calling on bands: fit a sample of the map, then scan every stretch."""
+"""The steps of loop calling on one stretch: label its pixels, and find its foci."""
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
-from hicsr_plugin.call import shapes
 from hicsr_plugin.call.background import REACH, Landscape
+from hicsr_plugin.call.design import Design
 from hicsr_plugin.call.dispersion import Dispersion, fit_dispersion
 from hicsr_plugin.call.foci import SEPARATION, find_foci
-from hicsr_plugin.call.mixture import (
-    SIGNAL,
-    Lattice,
-    Parameters,
-    draw_parameters,
-    label_probabilities,
-)
+from hicsr_plugin.call.view import View
+from hicsr_plugin.mixture.model import Parameters, label_probabilities
 
 SHORTEST_LOOP = 5
 # Labels are sampled a little past the distances tested, so that a focus there is whole.
@@ -25,105 +17,56 @@ LATTICE_MARGIN = 2
 EXTRA_DIAGONALS = 2 * REACH + LATTICE_MARGIN
 # Rows for the background, and as many again over which a cut's effect on labels dies away.
 HALO = 2 * REACH + SEPARATION
-FIT_BURN_IN, FIT_DRAWS = 50, 100
 LABEL_BURN_IN, LABEL_SWEEPS = 30, 50
-LEAST_PROBABILITY = 0.15
+LEAST_PROBABILITY = 0.07
+# Loops are too few, and in a shallow map too faint, to settle the Potts prior or their own height.
+# These odds leave alpha a little under 1; at 1, whole domains would turn to signal and back.
+GAMMA, LONE_LOG_ODDS = 1.2, -4.95
 # Unbounded, the signal would fit a few bright artefacts, and leave every loop as noise.
-STRONGEST_SIGNAL = 2.0
-
-
-@dataclass(frozen=True)
-class Fit:
-    """What is estimated once for a whole map."""
-
-    dispersion: Dispersion
-    draws: tuple[Parameters, ...]
-
-    @property
-    def parameters(self) -> Parameters:
-        """The posterior means."""
-        rates = np.mean([draw.rates for draw in self.draws], axis=0)
-        tau = np.mean([draw.tau for draw in self.draws])
-        return replace(self.draws[0], rates=tuple(rates.tolist()), tau=float(tau))
-
-
-@dataclass(frozen=True)
-class Scan:
-    """The results for a stretch's own rows: foci, pixels' probabilities, and bins searched."""
-
-    foci: np.ndarray
-    probability: np.ndarray
-    n_bins: int
-
-
-def random_key(seed: int, name: str) -> int:
-    """Derive the sampler's 64-bit key for one named use of a seed."""
-    return int.from_bytes(hashlib.blake2b(f"{seed}:{name}".encode(), digest_size=8).digest())
+CONTRAST = (1.7, 2.1)
 
 
 def sample_dispersion(sample: Sequence[Landscape]) -> Dispersion:
     """Measure the dispersion of the pixels that are searched for loops."""
-    return fit_dispersion((land, _tested(land)) for land in sample)
+    return fit_dispersion((land, tested(land)) for land in sample)
 
 
-def fit_sample(sample: Sequence[Landscape], seed: int) -> Fit:
-    """Fit the dispersion and the mixture to stretches that each have a `HALO` at both ends."""
-    dispersion = sample_dispersion(sample)
-    lattices = [_lattice(land, dispersion) for land in sample]
-    # One row of each halo is kept and emptied, to part the stretches.
-    for lattice in lattices:
-        lattice.background[-HALO] = 0
-    joined = Lattice(
-        np.concatenate([lattice.counts[HALO : 1 - HALO] for lattice in lattices]),
-        np.concatenate([lattice.background[HALO : 1 - HALO] for lattice in lattices]),
-    )
-    chain = draw_parameters(joined, Parameters(), random_key(seed, "fit"), STRONGEST_SIGNAL)
-    return Fit(dispersion, tuple(islice(chain, FIT_BURN_IN, FIT_BURN_IN + FIT_DRAWS)))
+def view(land: Landscape, dispersion: Dispersion, first_bin: int) -> View:
+    """Set counts against their local background. ``first_bin`` is the first after the `HALO`."""
+    columns = np.s_[:, : land.counts.shape[1] - EXTRA_DIAGONALS + LATTICE_MARGIN]
+    background = (land.background * _between(land, LATTICE_MARGIN))[columns]
+    return View(land.counts[columns], background, dispersion.at(background), first_bin - HALO)
 
 
-def propose(land: Landscape, fit: Fit, key: int, start: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return a stretch's probabilities of signal, and the foci in its own rows.
+def label(pixels: View, design: Design, parameters: Parameters, key: int, start: int) -> np.ndarray:
+    """Return a band of probabilities for each component. ``start`` counts within the chromosome."""
+    lattice = pixels.lattice(design)
+    planes = label_probabilities(lattice, parameters, LABEL_BURN_IN, LABEL_SWEEPS, key, start)
+    return np.array([lattice.to_band(plane) for plane in planes])
 
-    Those rows begin at bin ``start`` of the chromosome, after a `HALO`.
-    """
-    lattice = _lattice(land, fit.dispersion)
-    probability = np.zeros(land.counts.shape, np.float32)
-    probability[:, : lattice.counts.shape[1]] = label_probabilities(
-        lattice, fit.parameters, LABEL_BURN_IN, LABEL_SWEEPS, key, start - HALO
-    )[..., SIGNAL]
-    eligible = _between(land, 0) & (probability >= LEAST_PROBABILITY)
+
+def propose(
+    land: Landscape, enhanced: np.ndarray, raised: np.ndarray, dispersion: Dispersion
+) -> np.ndarray:
+    """Return the foci of a stretch's own rows, given each pixel's chance of not being noise."""
+    eligible = _between(land, 0)
+    eligible[:, : raised.shape[1]] &= raised >= LEAST_PROBABILITY
     # Beside diagonals that the file lacks, a focus cannot be told from the rise toward them.
     eligible &= np.roll(land.expected.any(axis=0), SEPARATION + 1)
-    foci = find_foci(land, eligible, fit.dispersion)
-    return probability, foci[(foci["bin"] >= HALO) & (foci["bin"] < len(probability) - HALO)]
+    foci = find_foci(land, enhanced, eligible, dispersion)
+    return foci[(foci["bin"] >= HALO) & (foci["bin"] < len(eligible) - HALO)]
 
 
-def scan(land: Landscape, fit: Fit, key: int, start: int) -> Scan:
-    """Propose a stretch's foci, and weigh each one's shape."""
-    probability, foci = propose(land, fit, key, start)
-    foci["log_odds"] = shapes.log_odds(shapes.describe(land, foci, fit.dispersion))
-    foci["bin"] += start - HALO
-    tested = _tested(land)
-    return Scan(foci, (probability * tested)[HALO:-HALO], int(tested.any(axis=1).sum()))
-
-
-def _between(land: Landscape, margin: int) -> np.ndarray:
-    """Mask the covered pixels at a loop's distances, widened by a margin."""
-    distance = np.arange(land.counts.shape[1])
-    inside = (distance >= SHORTEST_LOOP - margin) & (
-        distance < len(distance) - EXTRA_DIAGONALS + margin
-    )
-    return inside & (land.surround > 0)
-
-
-def _tested(land: Landscape) -> np.ndarray:
+def tested(land: Landscape) -> np.ndarray:
+    """Mask the covered pixels of a stretch's own rows that lie at a loop's distances."""
     mask = _between(land, 0)
     mask[:HALO] = mask[-HALO:] = False
     return mask
 
 
-def _lattice(land: Landscape, dispersion: Dispersion) -> Lattice:
-    """Divide counts and backgrounds by the dispersion, which gives them Poisson's variance."""
-    columns = np.s_[:, : land.counts.shape[1] - EXTRA_DIAGONALS + LATTICE_MARGIN]
-    scale = _between(land, LATTICE_MARGIN)[columns] / dispersion.at(land.background[columns])
-    return Lattice(land.counts[columns] * scale, land.background[columns] * scale)
+def _between(land: Landscape, margin: int) -> np.ndarray:
+    distance = np.arange(land.counts.shape[1])
+    inside = (distance >= SHORTEST_LOOP - margin) & (
+        distance < len(distance) - EXTRA_DIAGONALS + margin
+    )
+    return inside & (land.background > 0)

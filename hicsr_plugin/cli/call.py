@@ -1,17 +1,24 @@
 """hicZipCall."""
 
-from collections.abc import Sequence
+import re
+from argparse import ArgumentTypeError
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import hicsr_plugin
 from hicsr_plugin.cli.common import Parser, reporting
+from hicsr_plugin.mixture.settings import FAMILIES
+
+if TYPE_CHECKING:
+    from hicsr_plugin.workflows.call import Results
 
 
 def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     """Return the parser, as HiCExplorer's commands do."""
     parser = Parser(
         "hicZipCall",
-        "List the loops of a Hi-C map: foci above their local background, found with a "
-        "zero-inflated Poisson mixture under a Potts prior.",
+        "List the loops or the enriched contacts of a Hi-C map, and the biases behind them, with "
+        "a zero-inflated mixture under a Potts prior (ZipHiC).",
     )
     parser.add_matrix("Map of raw counts, or one from hicEnhanceGAN")
     add = parser.optional.add_argument
@@ -19,37 +26,144 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         "--outFileName",
         "-o",
         metavar="FILE",
-        help="The BEDPE to write. NAME.calls.cool (probabilities) and NAME.calls.json (the fit) "
-        "go beside it. (Default: NAME.calls.bedpe, beside the input)",
+        help="The BEDPE to write. NAME.calls.cool (probabilities), NAME.calls.tsv (biases) and "
+        "NAME.calls.json (the fit) go beside it. (Default: NAME.calls.bedpe or "
+        "NAME.contacts.calls.bedpe, beside the input)",
+    )
+    add(
+        "--mode",
+        choices=["loops", "contacts"],
+        default="loops",
+        help="Loops are foci above their local background. Contacts are all pixels above their "
+        "distance and biases, as in the paper. (Default: %(default)s)",
     )
     parser.add_chromosomes("Chromosomes to search.")
-    parser.add_max_distance("The longest loop")
+    add("--region", help="One region to search, such as chr1:160Mb-180Mb. (Default: none)")
+    add(
+        "--maxDistance",
+        type=int,
+        metavar="BP",
+        help="The longest distance searched, in bp; for loops at most 2,000 bins. (Default: 200 "
+        "bins for loops, and every distance for contacts)",
+    )
     add(
         "--fdr",
         type=float,
         default=0.1,
-        help="False discovery rate of the list of loops. (Default: %(default)s)",
+        help="False discovery rate of the list. (Default: %(default)s)",
     )
+    _add_files(parser.add_argument_group("Covariates and annotation, all optional").add_argument)
+    _add_model(parser.add_argument_group("The model").add_argument)
     parser.add_seed()
     parser.add_threads()
     return parser.finish()
 
 
+def _add_files(add: Callable[..., object]) -> None:
+    for option, text in (
+        ("--gc", "GC content: the genome as FASTA or 2bit, or a bigWig or bedGraph."),
+        ("--te", "Transposable elements, as BED, GTF or RepeatMasker output."),
+        ("--accessibility", "Accessibility, as bigWig, bedGraph or peaks."),
+    ):
+        add(option, metavar="FILE", help=text)
+    add(
+        "--covariates",
+        nargs="+",
+        action="extend",
+        metavar="NAME[=FILE]",
+        help="Further covariates: each a named track, or a column of the map's bins.",
+    )
+    add("--tads", metavar="FILE", help="Domains as BED: marks calls as inside or outside one.")
+    add(
+        "--genes",
+        metavar="FILE",
+        help="Genes as GTF, GFF or BED with strands: marks anchors as promoter, gene or other.",
+    )
+
+
+def _add_model(add: Callable[..., object]) -> None:
+    add(
+        "--components",
+        type=_number_or("auto", int),
+        default=2,
+        metavar="K",
+        help="2 is noise and signal, 3 adds false signal, and up to 6 add levels of signal. auto "
+        "chooses by DIC. (Default: %(default)s)",
+    )
+    add(
+        "--family",
+        choices=FAMILIES,
+        default="auto",
+        help="Poisson or negative binomial counts. auto follows the data. (Default: %(default)s)",
+    )
+    add(
+        "--gamma",
+        type=_number_or("abc", float),
+        help="The pull between neighbours: from 0 to 2, or abc to estimate it. (Default: 1.2 for "
+        "loops, and abc for contacts)",
+    )
+    add(
+        "--priors",
+        metavar="FILE",
+        help="Normal priors, in a table with the columns component, coefficient, mean and sd. "
+        "(Default: empirical Bayes)",
+    )
+    add(
+        "--noOffset",
+        action="store_true",
+        help="For contacts, fit the paper's bare regression: no correction for coverage, and a "
+        "power law for the decay.",
+    )
+    add("--chains", type=int, default=4, metavar="N", help="Chains to run. (Default: %(default)s)")
+    add(
+        "--iterations",
+        type=int,
+        metavar="N",
+        help="A fixed length for each chain. (Default: until they converge, at most 10,000)",
+    )
+    add("--burnIn", type=int, metavar="N", help="How many of those to discard. (Default: half)")
+
+
+def _number_or(word: str, kind: type) -> Callable[[str], Any]:
+    def convert(text: str) -> Any:
+        try:
+            return text if text == word else kind(text)
+        except ValueError:
+            raise ArgumentTypeError(f"expected a number or {word}, not {text!r}") from None
+
+    return convert
+
+
 def main(args: Sequence[str] | None = None) -> None:
     """Run the command."""
     parser = parse_arguments()
-    options = parser.parse_args(args)
+    given = vars(parser.parse_args(args)).items()
+    options = {re.sub("([A-Z])", r"_\1", name).lower(): value for name, value in given}
+    named = [text.partition("=") for text in options["covariates"] or ()]
+    options["covariates"] = {name: path if equals else None for name, equals, path in named}
+    if len(options["covariates"]) < len(named):
+        parser.error("two covariates have the same name")
+    options["offset"] = not options.pop("no_offset")
     with reporting(parser.prog):
-        calls = hicsr_plugin.call_loops(
-            options.matrix,
-            options.outFileName,
-            chromosomes=options.chromosomes,
-            max_distance=options.maxDistance,
-            fdr=options.fdr,
-            seed=options.seed,
-            threads=options.threads,
-            progress=True,
+        call = getattr(hicsr_plugin, f"call_{options.pop('mode')}")
+        _show(call(options.pop("matrix"), options.pop("out_file_name"), progress=True, **options))
+
+
+def _show(results: "Results") -> None:
+    fit, mode = results.fit, results.fit["mode"]
+    if sampler := fit.get("sampler"):
+        columns = ["component", "coefficient", "mean", "low_95", "high_95"]
+        print(results.biases[columns].to_string(index=False, float_format="{:.3f}".format))
+        state = "converged" if sampler["converged"] else "NOT converged"
+        print(
+            f"tau {fit['tau']['mean']:.3f}, gamma {fit['gamma']['mean']:.3f}, family "
+            f"{fit['family']}; {state} after {sampler['iterations']} iterations (R-hat up to "
+            f"{sampler['largest_r_hat']:.2f}, effective sample size from "
+            f"{sampler['least_ess']:.0f})"
         )
-        loops = "1 loop" if len(calls.loops) == 1 else f"{len(calls.loops)} loops"
-        print(f"{loops} at a false discovery rate of {options.fdr:g}")
-        print(f"Wrote {calls.bedpe}, {calls.cool} and {calls.json}")
+        print("DIC:", ", ".join(f"{k['dic']:.1f} for K = {k['components']}" for k in fit["dic"]))
+    noun = mode[:-1] if fit[mode] == 1 else mode
+    print(f"{fit[mode]} {noun} at a false discovery rate of {fit['fdr']:g}")
+    for group, classes in fit["annotation"].items():
+        print(f"By {group}:", ", ".join(f"{name} {c['share']:.1%}" for name, c in classes.items()))
+    print(f"Wrote {results.bedpe}, {results.cool}, {results.tsv} and {results.json}")

@@ -22,11 +22,17 @@ ALIGNMENT = 16
 CONTEXT = 128
 TILES_PER_CALL = 64
 LEAST_RATE = 1e-6
+PIXELS_PER_STRETCH, SHORTEST_STRETCH = 1_000_000, 2048
 
 
 def working_width(distance: int) -> int:
     """Return the diagonals to read in order to estimate pixels up to ``distance`` bins out."""
     return max(_round_up(distance + 1), WINDOW_WIDTH)
+
+
+def stretch_length(distance: int) -> int:
+    """Return how many rows to estimate at once, so that their context costs little beside them."""
+    return max(PIXELS_PER_STRETCH // working_width(distance), SHORTEST_STRETCH)
 
 
 def _round_up(length: int, step: int = ALIGNMENT) -> int:
@@ -94,7 +100,7 @@ class Model:
     def estimate(self, subject: Subject, start: int, stop: int) -> np.ndarray:
         """Return the rates of rows ``start`` to ``stop``, whatever other rows are asked for."""
         rates = np.zeros((stop - start, len(subject.expected.decay)), np.float32)
-        covered = start + np.flatnonzero(subject.expected.coverage[start:stop])
+        covered = start + np.flatnonzero(window(subject.expected.coverage, start, stop))
         if len(covered):
             low, high = int(covered[0]), int(covered[-1]) + 1
             rates[low - start : high - start] = self._rows(subject, low, high)

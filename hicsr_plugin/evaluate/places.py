@@ -9,7 +9,12 @@ DRAWS_PER_PAIR = 10
 
 def share_near(places: np.ndarray, others: np.ndarray, tolerance: float) -> float:
     """Return the share of ``places`` with one of ``others`` within the tolerance at each end."""
-    return float(np.mean(_gaps(places, others, np.inf) <= tolerance)) if len(places) else np.nan
+    return float(is_near(places, others, tolerance).mean()) if len(places) else np.nan
+
+
+def is_near(places: np.ndarray, others: np.ndarray, tolerance: float) -> np.ndarray:
+    """Mask the ``places`` with one of ``others`` within the tolerance at each end."""
+    return _gaps(places, others, np.inf, tolerance + 1) <= tolerance
 
 
 def separation(calls: np.ndarray, true: np.ndarray, false: np.ndarray) -> dict[str, float]:
@@ -40,8 +45,8 @@ def random_pairs(
     chosen = np.random.default_rng(seed).choice(total, min(DRAWS_PER_PAIR * count, total), False)
     first = np.searchsorted(ends, chosen, "right")
     pairs = np.c_[peaks[first], peaks[starts[first] + chosen - (ends - partners)[first]]]
-    return pairs[_gaps(pairs, avoid, np.inf) > tolerance][:count]
+    return pairs[~is_near(pairs, avoid, tolerance)][:count]
 
 
-def _gaps(places: np.ndarray, others: np.ndarray, norm: float) -> np.ndarray:
-    return KDTree(others).query(places, p=norm)[0]
+def _gaps(places: np.ndarray, others: np.ndarray, norm: float, limit: float = np.inf) -> np.ndarray:
+    return KDTree(others).query(places, p=norm, distance_upper_bound=limit)[0]

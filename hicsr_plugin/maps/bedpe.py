@@ -1,6 +1,7 @@
 """Tables of loops, and their BEDPE files."""
 
-import csv
+from collections.abc import Iterable
+from csv import QUOTE_NONE
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,18 @@ def anchor_table(bins: pd.DataFrame, first: np.ndarray, second: np.ndarray) -> p
     return pd.concat(sides, axis=1)
 
 
-def write_intervals(path: Path, table: pd.DataFrame) -> None:
-    """Write BED or BEDPE. The header is a comment, which HiCExplorer and cooltools both skip."""
-    header = ["#" + table.columns[0], *table.columns[1:]]
-    table.to_csv(
-        path, sep="\t", header=header, index=False, float_format="%.4g", quoting=csv.QUOTE_NONE
-    )
+def write_intervals(path: Path, tables: Iterable[pd.DataFrame]) -> int:
+    """Write BED or BEDPE from its parts, and count the rows.
+
+    The header is a comment, which HiCExplorer and cooltools both skip.
+    """
+    rows = 0
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        for index, table in enumerate(tables):
+            if index == 0:
+                stream.write("#" + "\t".join(table.columns) + "\n")
+            table.to_csv(
+                stream, sep="\t", header=False, index=False, float_format="%.4g", quoting=QUOTE_NONE
+            )
+            rows += len(table)
+    return rows

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
 
-from hicsr_plugin.maps.band import Entries, entries, outer, window
+from hicsr_plugin.maps.band import Entries, at_second_bin, entries, window
 from hicsr_plugin.maps.decay import fit_decay
 
 # Self-ligation fills the first diagonals, and does not follow a bin's coverage.
@@ -49,9 +50,11 @@ class Expected:
         """Return the model of rows ``start`` to ``stop``, which may lie past either end."""
         return Expected(window(self.coverage, start, stop + len(self.decay)), self.decay)
 
-    def band(self, n_rows: int) -> np.ndarray:
-        """Return the expected counts of the first ``n_rows`` rows."""
-        return outer(self.coverage, n_rows, len(self.decay)) * self.decay
+    def band(self, n_rows: int, distances: range | None = None) -> np.ndarray:
+        """Return the expected counts of the first ``n_rows`` rows, by default at all distances."""
+        first, stop = (distances.start, distances.stop) if distances else (0, len(self.decay))
+        second = at_second_bin(self.coverage[first:], n_rows, stop - first)
+        return window(self.coverage, 0, n_rows)[:, None] * second * window(self.decay, first, stop)
 
 
 def fit_band(counts: np.ndarray) -> Expected:
@@ -94,7 +97,7 @@ def fit_expected(tallies: Sequence[Tally]) -> list[Expected]:
 
 def _exposure(coverage: np.ndarray, width: int) -> np.ndarray:
     """Return ``sum over i of b[i] * b[i + d]`` for each diagonal."""
-    return np.correlate(window(coverage, 0, len(coverage) + width - 1), coverage, "valid")
+    return _convolve(window(coverage, 0, len(coverage) + width - 1), coverage[::-1])
 
 
 def _partner_reads(coverage: np.ndarray, decay: np.ndarray) -> np.ndarray:
@@ -102,4 +105,12 @@ def _partner_reads(coverage: np.ndarray, decay: np.ndarray) -> np.ndarray:
     width = len(decay)
     used = np.where(np.arange(width) < IGNORED_DIAGONALS, 0, decay)
     kernel = np.r_[used[:0:-1], used]
-    return np.convolve(window(coverage, 1 - width, len(coverage) + width - 1), kernel, "valid")
+    return _convolve(window(coverage, 1 - width, len(coverage) + width - 1), kernel)
+
+
+def _convolve(values: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+    """Convolve non-negative numbers wherever the kernel fits, by FFT, keeping zeros exact."""
+    size = next_fast_len(len(values), real=True)
+    whole = irfft(rfft(values, size) * rfft(kernel, size), size)
+    valid = whole[len(kernel) - 1 : len(values)]
+    return np.where(valid > 1e-12 * whole.max(), valid, 0)

@@ -17,7 +17,13 @@ LIMITS = {
     "slope": (0, 2),
     "bend": (-1, 2),
     "site_spacing": (3, 1000),
+    "insulation": (0.05, 2),
     "loops": (0, 100),
+    "loop_spread": (0, 1.5),
+    "loop_growth": (0, 1),
+    "anchor_spread": (0, 1),
+    "stray_loops": (0, 1),
+    "blocks": (0, 2),
     "loop_radius": (0.1, 20),
     "domains": (0, 3),
     "compartments": (0, 2),
@@ -46,6 +52,8 @@ class Recipe:
     """How much that exponent grows beyond the size of domains."""
     site_spacing: float = 18.0
     """Mean distance between the sites that bound domains and anchor loops and stripes."""
+    insulation: float = 0.5
+    """A site's mean insulation. Where it is low, domains and loops span many sites."""
     domains: float = 1.0
     blur: float = 0.7
     """Standard deviation of a domain's edge."""
@@ -54,8 +62,20 @@ class Recipe:
     loop_share: float = 0.7
     """Chance of a loop between two strong neighbouring sites."""
     loop_radius: float = 1.0
+    loop_spread: float = 0.4
+    """Standard deviation of a loop's log height."""
+    loop_growth: float = 0.3
+    """The exponent with which height grows with a loop's length."""
+    loop_halo: float = 0.0
+    """Height of a glow three times as wide as the loop, as a share of the loop's own."""
+    anchor_spread: float = 0.0
+    """Standard deviation of an anchor's log width, which draws its loops out."""
+    stray_loops: float = 0.0
+    """Share of loops that lie anywhere, and not between sites."""
     stripes: float = 0.4
     compartments: float = 0.4
+    blocks: float = 0.0
+    """Strength of further domains and compartments that are flat, with sharp edges and no loops."""
     roughness: float = 0.0
     """Standard deviation of the log rate, in blotches and streaks of several sizes."""
     pixel_noise: float = 0.0

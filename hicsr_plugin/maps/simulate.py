@@ -42,6 +42,8 @@ def simulate(recipe: Recipe, rng: np.random.Generator) -> Truth:
     structure -= structure.mean(axis=0)
     structure *= (distance + 0.3) / (distance + rng.uniform(1, 5))
     structure += _fragment_effects(recipe, rng)
+    if recipe.blocks:
+        structure += _blocks(recipe, rng)
     if recipe.pixel_noise:
         structure += recipe.pixel_noise * rng.standard_normal(structure.shape, np.float32)
 
@@ -63,7 +65,7 @@ def _draw_sites(recipe: Recipe, rng: np.random.Generator) -> _Sites:
     steps = 2 + rng.gamma(1.5, max(recipe.site_spacing - 2, 1) / 1.5, recipe.n_bins)
     position = np.cumsum(steps) - rng.uniform(0, steps[0])
     position = position[position < recipe.n_bins - 1]
-    insulation = rng.gamma(1.0, 0.5, len(position))
+    insulation = rng.gamma(1.0, recipe.insulation, len(position))
     rightward, leftward = rng.beta(0.7, 0.7, (2, len(position))) * np.tanh(0.5 + 2 * insulation)
     return _Sites(position, insulation, rightward, leftward)
 
@@ -128,6 +130,20 @@ def _compartments(recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
     return recipe.compartments * result
 
 
+def _blocks(recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
+    """Return two levels of flat domains, and a checkerboard that may share their edges."""
+    n_bins = recipe.n_bins + recipe.width
+    edges = np.cumsum(4 + rng.gamma(2, recipe.site_spacing * rng.uniform(0.2, 1.2), n_bins))
+    result = np.zeros((recipe.n_bins, recipe.width), np.float32)
+    for kept in (edges, edges[rng.random(n_bins) < 0.35]):
+        domain = np.searchsorted(kept, np.arange(n_bins))
+        heights = rng.uniform(0, 1) * rng.uniform(0.4, 1.6, n_bins + 1)[domain]
+        result += np.equal(*_ends(recipe, domain)) * _ends(recipe, heights)[0]
+    segment = np.searchsorted(edges * rng.choice([1, 1.7]), np.arange(n_bins))
+    first, second = _ends(recipe, rng.choice([-1.0, 1.0], n_bins + 1)[segment])
+    return recipe.blocks * (result + rng.uniform(0, 0.45) * first * second)
+
+
 def _stripes(
     recipe: Recipe, sites: _Sites, crossed: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
@@ -188,26 +204,36 @@ def _plant_loops(
 ) -> np.ndarray:
     """Multiply a focus into ``rates`` for some pairs of facing sites, and return their bins."""
     loops = []
-    walls = np.cumsum(sites.insulation)
+    walls, partners = np.cumsum(sites.insulation), round(3 / recipe.insulation)
+    widths = np.ones(len(walls))
+    if recipe.anchor_spread:
+        widths = rng.lognormal(0, recipe.anchor_spread, len(walls))
     for left in range(len(walls) if recipe.loops else 0):
-        for right in range(left + 1, min(left + 7, len(walls))):
+        for right in range(left + 1, min(left + 1 + partners, len(walls))):
             affinity = np.sqrt(sites.rightward[left] * sites.leftward[right])
             chance = recipe.loop_share * affinity * np.exp(walls[left] - walls[right - 1])
             centre = sites.position[[left, right]]
-            first, second = np.round(centre).astype(int)
-            if SHORTEST_LOOP <= second - first < recipe.width and rng.random() < chance:
-                height = recipe.loops * rng.lognormal(0, 0.4) * ((second - first) / 30) ** 0.3
-                _add_focus(rates, centre, height, recipe.loop_radius * rng.lognormal(0, 0.2))
-                loops.append((first, second))
+            span = int(np.diff(np.round(centre))[0])
+            if not (SHORTEST_LOOP <= span < recipe.width and rng.random() < chance):
+                continue
+            if recipe.stray_loops and rng.random() < recipe.stray_loops:
+                centre += rng.integers(recipe.n_bins - span) - np.round(centre[0])
+            height = rng.lognormal(0, recipe.loop_spread) * (span / 30) ** recipe.loop_growth
+            radii = recipe.loop_radius * rng.lognormal(0, 0.2) * widths[[left, right]]
+            _add_focus(rates, centre, recipe.loops * height, radii, recipe.loop_halo)
+            loops.append(np.round(centre))
     return np.array(loops, int).reshape(-1, 2)
 
 
-def _add_focus(rates: np.ndarray, centre: np.ndarray, height: float, radius: float) -> None:
-    reach = int(5 * radius) + 1
+def _add_focus(
+    rates: np.ndarray, centre: np.ndarray, height: float, radii: np.ndarray, halo: float
+) -> None:
+    reach = int((8 if halo else 5) * radii.max()) + 1
     offsets = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
     first, second = np.round(centre).astype(int)[:, None] + offsets
     inside = (first >= 0) & (first <= second) & (second < len(rates))
     inside &= second - first < rates.shape[1]
     first, second = first[inside], second[inside]
-    squared = ((first - centre[0]) ** 2 + (second - centre[1]) ** 2) / radius**2
-    rates[first, second - first] *= 1 + height * (1 + squared / 3.5) ** -2.5
+    squared = ((first - centre[0]) / radii[0]) ** 2 + ((second - centre[1]) / radii[1]) ** 2
+    profile = (1 + squared / 3.5) ** -2.5 + halo * np.exp(-squared / 18)
+    rates[first, second - first] *= 1 + height * profile / (1 + halo)

@@ -24,14 +24,20 @@ class Stretch:
         """The genome-wide index of the first row."""
         return self.chromosome.offset + self.start
 
+    @classmethod
+    def whole(cls, chromosome: Chromosome) -> "Stretch":
+        """Span a chromosome."""
+        return cls(chromosome, 0, chromosome.n_bins)
+
+    def split(self, length: int) -> list["Stretch"]:
+        """Cut into stretches of at most ``length`` bins."""
+        starts = range(self.start, self.stop, length)
+        return [Stretch(self.chromosome, start, min(start + length, self.stop)) for start in starts]
+
 
 def split(chromosomes: Iterable[Chromosome], length: int) -> list[Stretch]:
     """Cut chromosomes into stretches of at most ``length`` bins, in order."""
-    return [
-        Stretch(chromosome, start, min(start + length, chromosome.n_bins))
-        for chromosome in chromosomes
-        for start in range(0, chromosome.n_bins, length)
-    ]
+    return [part for chromosome in chromosomes for part in Stretch.whole(chromosome).split(length)]
 
 
 def spread(stretches: Iterable[Stretch], n_bins: int) -> list[Stretch]:

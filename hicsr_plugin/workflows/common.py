@@ -44,19 +44,25 @@ def distance_in_bins(
     """Convert the largest distance from bp to bins, within the limits."""
     if max_distance is None:
         return DEFAULT_DISTANCE_BINS
-    if max_distance < least * source.bin_size:
-        raise InputError(
-            f"a maximum distance of {max_distance} bp is too short for bins of "
-            f"{source.bin_size} bp; give at least {least * source.bin_size}"
-        )
     longest = max((chromosome.n_bins for chromosome in chromosomes), default=0)
-    distance = min(max_distance // source.bin_size, max(longest - 1, DEFAULT_DISTANCE_BINS))
+    distance = bins_within(source, max_distance, least)
+    distance = min(distance, max(longest - 1, DEFAULT_DISTANCE_BINS))
     if distance > MOST_DISTANCE_BINS:
         raise InputError(
             f"a maximum distance of {max_distance} bp spans more than {MOST_DISTANCE_BINS} bins; "
             f"give at most {MOST_DISTANCE_BINS * source.bin_size}, or use larger bins"
         )
     return distance
+
+
+def bins_within(source: ContactMap, max_distance: int, least: int) -> int:
+    """Convert a distance from bp to bins, which must be at least ``least``."""
+    if max_distance < least * source.bin_size:
+        raise InputError(
+            f"a maximum distance of {max_distance} bp is too short for bins of "
+            f"{source.bin_size} bp; give at least {least * source.bin_size}"
+        )
+    return int(max_distance // source.bin_size)
 
 
 def format_record(kind: str) -> dict[str, Any]:

@@ -12,7 +12,14 @@ import numpy as np
 from hicsr_plugin.atomic import atomic_outputs
 from hicsr_plugin.enhance.backend import start_backend
 from hicsr_plugin.enhance.corpus import Scale
-from hicsr_plugin.enhance.model import DEFAULT_MODEL, Model, ModelFile, Subject, working_width
+from hicsr_plugin.enhance.model import (
+    DEFAULT_MODEL,
+    Model,
+    ModelFile,
+    Subject,
+    stretch_length,
+    working_width,
+)
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.pixels import Pixels, overlay, whole_counts
 from hicsr_plugin.maps.source import METADATA_KEY, OBSERVED_COLUMN, Chromosome, ContactMap
@@ -34,8 +41,6 @@ from hicsr_plugin.workflows.scales import read_scales
 
 log = logging.getLogger(__name__)
 
-PIXELS_PER_STRETCH = 1_000_000
-SHORTEST_STRETCH = 2048
 SCALE_LIMITS = (1e-6, 1e6)
 
 
@@ -153,7 +158,7 @@ def _estimates(
         # Deeper sequencing would show a spike too; it is only kept from its surroundings.
         return compressible(add_spikes(rates, stretch.start, fit.spikes))
 
-    length = max(PIXELS_PER_STRETCH // working_width(distance), SHORTEST_STRETCH)
+    length = stretch_length(distance)
     for stretch, rates in runner.map("Enhancing", estimate, split(source.chromosomes, length)):
         for first, observed in source.rows(stretch.offset, stretch.offset + stretch.n_bins):
             yield overlay(observed, first, rates[first - stretch.offset :][: observed.shape[0]])

@@ -40,7 +40,7 @@ class Runner:
                 bar.update(stretch.n_bins)
 
 
-def progress_bar(title: str, total: int, unit: str, show: bool) -> tqdm:
+def progress_bar(title: str, total: int | None, unit: str, show: bool) -> tqdm:
     """Return a bar that appears once work has taken a second, and spares log files."""
     return tqdm(
         desc=title,

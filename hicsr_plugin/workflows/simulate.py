@@ -85,6 +85,6 @@ def simulate_map(
         write_cooler(files[0], bins, reads(), {"count": "i4"}, metadata=metadata)
         rates = (band_pixels(compressible(truth.rates), offset) for offset, truth in truths())
         write_cooler(files[1], bins, rates, {"count": "f4"}, metadata=metadata)
-        write_intervals(files[2], anchor_table(bins, *np.concatenate(loops).T))
-        write_intervals(files[3], bins.iloc[np.unique(np.concatenate(boundaries))])
+        write_intervals(files[2], [anchor_table(bins, *np.concatenate(loops).T)])
+        write_intervals(files[3], [bins.iloc[np.unique(np.concatenate(boundaries))]])
     return Simulation(*paths)

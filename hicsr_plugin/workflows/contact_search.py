@@ -1,0 +1,151 @@
+"""Search a map for every pixel that is enriched over its distance and biases."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hicsr_plugin.call import contacts
+from hicsr_plugin.call.dispersion import fit_clumping
+from hicsr_plugin.call.fdr import LEAST_LISTED, q_values
+from hicsr_plugin.call.view import View
+from hicsr_plugin.errors import InputError
+from hicsr_plugin.maps.expected import IGNORED_DIAGONALS
+from hicsr_plugin.maps.pixels import Pixels, band_pixels
+from hicsr_plugin.maps.source import ContactMap
+from hicsr_plugin.maps.spikes import add_spikes
+from hicsr_plugin.maps.stretch import Stretch
+from hicsr_plugin.maps.write import compressible
+from hicsr_plugin.mixture.fit import Fit
+from hicsr_plugin.workflows.common import DEFAULT_DISTANCE_BINS, bins_within
+from hicsr_plugin.workflows.expected import SHORT_BINS, fit_map
+from hicsr_plugin.workflows.search import LEAST_STORED, Search
+
+# Empty pixels are most of a map, so they are stored only from this probability.
+LEAST_STORED_EMPTY = 0.9
+MOST_DISTANCE_BINS, MOST_PIXELS = 150_000, 2e10
+# Probabilities are ranked in this many steps, so that q-values need no list in memory.
+STEPS = 10_000
+FOUND = ["bin1", "bin2", "pvalue", "observed", "expected", "probability"]
+
+
+@dataclass
+class ContactSearch(Search):
+    """The paper's search. Its calls can number many millions, so they wait on disk."""
+
+    mode, shortest, sample_pixels = "contacts", IGNORED_DIAGONALS, 80_000
+    default_name = ".contacts.calls.bedpe"
+
+    def __post_init__(self) -> None:
+        """Fit expected models no wider than their chromosomes, and look for duplicated reads."""
+        self.models = {}
+        short = [chromosome for chromosome in self.spans if chromosome.n_bins < SHORT_BINS]
+        for group in filter(None, [short, *([c] for c in self.spans if c.n_bins >= SHORT_BINS)]):
+            width = min(self.distance + 1, max(group[0].n_bins, SHORT_BINS))
+            self.models |= fit_map(self.source, group, width, self.runner)
+        sample = self.survey_sample(min(self.distance, DEFAULT_DISTANCE_BINS) + 1)
+        self.reads_per_contact = fit_clumping((s, s.background > 0) for s in sample).overall
+        self._parts: list[Path] = []
+        self._ranks = np.zeros(STEPS + 1, int)
+
+    @classmethod
+    def reach(cls, source: ContactMap, spans: list[Stretch], max_distance: int | None) -> int:
+        """Return the largest distance to search in bins, by default every one, or refuse it."""
+        sizes = np.array([span.n_bins for span in spans], float)
+        distance = max(int(sizes.max(initial=0)) - 1, cls.shortest)
+        if max_distance is not None:
+            distance = min(distance, bins_within(source, max_distance, cls.shortest))
+        widths = np.minimum(sizes, distance)
+        pixels = (sizes - widths / 2) @ widths
+        if distance > MOST_DISTANCE_BINS or pixels > MOST_PIXELS:
+            raise InputError(
+                f"that would search {pixels:.2g} pixels up to {distance:,} bins apart, and the "
+                f"limits are {MOST_PIXELS:.0g} and {MOST_DISTANCE_BINS:,}; give a maximum "
+                "distance, fewer chromosomes or larger bins"
+            )
+        return distance
+
+    def view(self, stretch: Stretch) -> View:
+        """Read a stretch at every distance searched."""
+        counts = self._read(stretch)
+        return self._tile(stretch, counts, range(counts.shape[1]))
+
+    def probabilities(self, fit: Fit) -> Iterator[Pixels]:
+        """Label every pixel, and set aside those that may be listed."""
+        scans = self.runner.map(
+            "Labelling", partial(self._scan, fit), self.stretches(contacts.SIDE)
+        )
+        for _, (pixels, found) in scans:
+            self._ranks += np.bincount(_ranks(found["probability"]), minlength=STEPS + 1)
+            self._parts.append(self.scratch / f"{len(self._parts)}.npy")
+            np.save(self._parts[-1], found)
+            yield pixels
+
+    def calls(self) -> Iterator[pd.DataFrame]:
+        """Yield the contacts within the false discovery rate."""
+        q_by_rank = q_values(np.linspace(0, 1, STEPS + 1), self._ranks)
+        if not self._parts:
+            yield pd.DataFrame(columns=[*FOUND, "qvalue"], dtype=int)
+        for path in self._parts:
+            found = pd.DataFrame(np.load(path))
+            found["qvalue"] = q_by_rank[_ranks(found.probability.to_numpy())]
+            yield found[found.qvalue <= self.options.fdr]
+
+    def describe(self) -> dict[str, Any]:
+        """Return what was assumed of the counts."""
+        return {"offset": self.options.offset, "reads_per_contact": self.reads_per_contact}
+
+    def _read(self, stretch: Stretch) -> np.ndarray:
+        fitted, span = self.models[stretch.chromosome], self.spans[stretch.chromosome]
+        last = span.start + np.flatnonzero(fitted.expected.coverage[span.start : span.stop])[-1]
+        return fitted.read(
+            stretch.start, stretch.stop, min(self.distance, last - stretch.start) + 1
+        )
+
+    def _tile(self, stretch: Stretch, counts: np.ndarray, distances: range) -> View:
+        expected = self.models[stretch.chromosome].expected
+        baseline = expected.rows(stretch.start, stretch.stop).band(stretch.n_bins, distances)
+        baseline[:, : max(self.shortest - distances.start, 0)] = 0
+        baseline *= self.inside(stretch, len(distances), distances.start)
+        if not self.options.offset:
+            baseline = np.sign(baseline)
+        dispersion = np.broadcast_to(np.float32(self.reads_per_contact), baseline.shape)
+        counts = counts[:, distances.start : distances.stop]
+        return View(counts, baseline, dispersion, stretch.offset, distances.start)
+
+    def _scan(self, fit: Fit, stretch: Stretch) -> tuple[Pixels, np.ndarray]:
+        """Return the probabilities to store, and the pixels that may be listed."""
+        halo = contacts.HALO
+        wide = Stretch(stretch.chromosome, stretch.start - halo, stretch.stop + halo)
+        counts = self._read(wide)
+        width = counts.shape[1]
+        probability, noise = np.zeros((2, stretch.n_bins, width), np.float32)
+        for first in range(0, width, contacts.SIDE):
+            distances = range(max(first - halo, 0), min(first + contacts.SIDE + halo, width))
+            tile = self._tile(wide, counts, distances)
+            if tile.counts.any():
+                key = self.key(f"labels of {stretch.chromosome.name} from {first}")
+                own = np.s_[halo:-halo, min(first, halo) : min(first, halo) + contacts.SIDE]
+                bands = contacts.label(tile, self.design, fit, key, wide.start)
+                for whole, band in zip((probability, noise), bands, strict=True):
+                    whole[:, first : first + contacts.SIDE] = band[own]
+
+        counts = add_spikes(
+            counts[halo:-halo], stretch.start, self.models[stretch.chromosome].spikes
+        )
+        place = np.nonzero((probability >= LEAST_LISTED) & (counts > noise))
+        reads, means = counts[place], noise[place].astype(float)
+        scaled = reads / self.reads_per_contact, means / self.reads_per_contact
+        bins = stretch.offset + place[0], stretch.offset + place[0] + place[1]
+        p_values = contacts.p_values(*scaled, fit.means.phi[0])
+        found = np.rec.fromarrays([*bins, p_values, reads, means, probability[place]], names=FOUND)
+        kept = (probability >= LEAST_STORED_EMPTY) | ((probability >= LEAST_STORED) & (counts > 0))
+        return band_pixels(compressible(probability * kept), stretch.offset), found
+
+
+def _ranks(probabilities: np.ndarray) -> np.ndarray:
+    return np.rint(probabilities * STEPS).astype(int)

@@ -1,0 +1,138 @@
+"""Search a map for loops: foci above their local background."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hicsr_plugin.call import context, loops, shapes
+from hicsr_plugin.call.dispersion import fit_clumping
+from hicsr_plugin.call.fdr import LEAST_LISTED, loop_probabilities, q_values
+from hicsr_plugin.call.foci import FOCUS
+from hicsr_plugin.call.networks import Networks
+from hicsr_plugin.call.view import View
+from hicsr_plugin.enhance.backend import start_backend
+from hicsr_plugin.enhance.model import Model, ModelFile, Subject, stretch_length, working_width
+from hicsr_plugin.maps.pixels import Pixels, band_pixels
+from hicsr_plugin.maps.stretch import Stretch
+from hicsr_plugin.maps.write import compressible
+from hicsr_plugin.mixture.fit import Fit
+from hicsr_plugin.mixture.model import NOISE
+from hicsr_plugin.mixture.settings import Settings
+from hicsr_plugin.workflows.expected import fit_map
+from hicsr_plugin.workflows.search import LEAST_STORED, Search
+
+PIXELS_PER_PART = 250_000
+# Bins put between chromosomes, so that foci on two of them share no anchor.
+GAP = 100
+
+
+@dataclass(frozen=True)
+class _Scan:
+    """The results for some rows: foci, the probabilities to store, and the bins searched."""
+
+    foci: np.ndarray
+    pixels: Pixels
+    n_bins: int
+
+
+@dataclass
+class LoopSearch(Search):
+    """The mixture proposes foci, and two networks weigh them with the enhancer's help."""
+
+    mode, shortest, sample_pixels = "loops", loops.SHORTEST_LOOP, 40_000
+    default_name = ".calls.bedpe"
+
+    def __post_init__(self) -> None:
+        """Fit the expected models, and measure how the counts vary."""
+        self._width = self.distance + 1 + loops.EXTRA_DIAGONALS
+        width = working_width(self._width - 1)
+        self.models = fit_map(self.source, list(self.spans), width, self.runner)
+        sample = self.survey_sample(self._width)
+        self._dispersion = loops.sample_dispersion(sample)
+        self._clumping = fit_clumping((land, land.background > 0) for land in sample)
+        self._networks = Networks.read()
+        self._foci, self._n_bins = [np.zeros(0, FOCUS)], 0
+
+    def adjusted(self, settings: Settings) -> Settings:
+        """Bound the signal, and fix the Potts prior unless asked not to."""
+        return replace(
+            settings,
+            # The counts have been scaled to Poisson's variance.
+            family="poisson" if settings.family == "auto" else settings.family,
+            gamma=loops.GAMMA if self.options.gamma is None else settings.gamma,
+            contrast=loops.CONTRAST,
+            lone_log_odds=loops.LONE_LOG_ODDS,
+            may_be_noise=False,
+        )
+
+    def view(self, stretch: Stretch) -> View:
+        """Read a stretch against its local background."""
+        whole = loops.view(self.survey(stretch, self._width), self._dispersion, stretch.offset)
+        own = whole.part(slice(loops.HALO, -loops.HALO), slice(0, None))
+        return replace(own, baseline=own.baseline * self.inside(stretch, own.baseline.shape[1]))
+
+    def probabilities(self, fit: Fit) -> Iterator[Pixels]:
+        """Label every pixel, and keep the foci."""
+        start_backend(1, self.runner.workers)
+        work = partial(self._scan, fit, ModelFile.read().load())
+        stretches = self.stretches(stretch_length(self._width - 1))
+        for _, scans in self.runner.map("Searching", work, stretches):
+            for scan in scans:
+                self._foci.append(scan.foci)
+                self._n_bins += scan.n_bins
+                yield scan.pixels
+
+    def calls(self) -> Iterator[pd.DataFrame]:
+        """Yield the loops within the false discovery rate."""
+        foci = np.concatenate(self._foci)
+        apart, offsets = foci.copy(), [chromosome.offset for chromosome in self.spans]
+        apart["bin"] += GAP * np.searchsorted(offsets, foci["bin"], "right")
+        log_odds = self._networks.context.log_odds(context.describe(apart, self._n_bins))
+        table = pd.DataFrame(foci).assign(bin1=foci["bin"], bin2=foci["bin"] + foci["distance"])
+        table["probability"] = loop_probabilities(log_odds, self._n_bins)
+        table["qvalue"] = q_values(table["probability"].to_numpy())
+        yield table[(table["qvalue"] <= self.options.fdr) & (table["probability"] >= LEAST_LISTED)]
+
+    def describe(self) -> dict[str, Any]:
+        """Return how much was searched, and how the counts vary."""
+        return {
+            "searched_bins": self._n_bins,
+            "dispersion": vars(self._dispersion),
+            "reads_per_contact": self._clumping.overall,
+        }
+
+    def _scan(self, fit: Fit, enhancer: Model, stretch: Stretch) -> list[_Scan]:
+        """Enhance a long stretch at once, then search it in parts that fit a processor's cache."""
+        fitted, halo = self.models[stretch.chromosome], loops.HALO
+        subject = Subject(fitted.read, fitted.expected, reads_per_contact=self._clumping.overall)
+        rates = enhancer.estimate(subject, stretch.start - halo, stretch.stop + halo)
+        return [
+            self._scan_part(
+                fit, part, rates[part.start - stretch.start :][: part.n_bins + 2 * halo]
+            )
+            for part in stretch.split(PIXELS_PER_PART // self._width)
+            if fitted.is_covered(part)
+        ]
+
+    def _scan_part(self, fit: Fit, stretch: Stretch, rates: np.ndarray) -> _Scan:
+        land, enhanced = self.survey(stretch, self._width), rates[:, : self._width]
+        key = self.key(f"labels of {stretch.chromosome.name}")
+        pixels = loops.view(land, self._dispersion, stretch.offset)
+        chances = loops.label(pixels, self.design, fit.means, key, stretch.start)
+        # A false signal is a focus too: whether it is a loop is for its shape to say.
+        foci = loops.propose(land, enhanced, chances[NOISE + 1 :].sum(axis=0), self._dispersion)
+        inputs = shapes.describe(land, enhanced, foci, self._dispersion)
+        foci["log_odds"] = self._networks.shape.log_odds(inputs)
+        foci["bin"] -= loops.HALO
+
+        own = np.s_[loops.HALO : -loops.HALO, : chances.shape[2]]
+        tested = loops.tested(land)[own] & self.inside(stretch, chances.shape[2])
+        kept = tested[foci["bin"], foci["distance"]] & (foci["log_odds"] >= context.LEAST_LOG_ODDS)
+        foci["bin"] += stretch.offset
+        signal = chances[fit.is_signal].sum(axis=0)[own]
+        stored = compressible(np.minimum(signal, 1) * (tested & (signal >= LEAST_STORED)))
+        return _Scan(foci[kept], band_pixels(stored, stretch.offset), int(tested.any(axis=1).sum()))
