@@ -142,7 +142,8 @@ class ContactSearch(Search):
         scaled = reads / self.reads_per_contact, means / self.reads_per_contact
         bins = stretch.offset + place[0], stretch.offset + place[0] + place[1]
         p_values = contacts.p_values(*scaled, fit.means.phi[0])
-        found = np.rec.fromarrays([*bins, p_values, reads, means, probability[place]], names=FOUND)
+        columns = *bins, p_values, reads, means, probability[place]
+        found = pd.DataFrame(dict(zip(FOUND, columns, strict=True))).to_records(index=False)
         kept = (probability >= LEAST_STORED_EMPTY) | ((probability >= LEAST_STORED) & (counts > 0))
         return band_pixels(compressible(probability * kept), stretch.offset), found
 
