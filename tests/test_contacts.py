@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.linalg import block_diag
 from scipy.stats import poisson
 
 from benchmarks.contacts import VARIATIONS, are_planted, write_patchy_map
@@ -98,6 +99,36 @@ def test_the_error_rate_holds_however_the_counts_vary(tmp_path, variation):
     assert right.mean() >= 0.88 and right.sum() > 0.3 * enriched.sum()
 
 
+def test_strong_signal_does_not_bend_the_baseline(tmp_path):
+    enriched = write_patchy_map(tmp_path / "a.cool", 30, 20, "Poisson", 200)
+    results = call_contacts(tmp_path / "a.cool")
+    calls = results.read()
+    assert are_planted(calls, enriched).mean() >= 0.95
+    assert calls["enrichment"].median() == pytest.approx(20, rel=0.15)
+    assert results.biases["minus_noise"].iloc[3] == pytest.approx(0, abs=0.05)
+
+
+def test_depleted_patches_do_not_turn_the_rest_into_contacts(tmp_path, caplog):
+    write_patchy_map(tmp_path / "a.cool", 100, 0.3, "Poisson", 150)
+    assert call_contacts(tmp_path / "a.cool", iterations=100).read().empty
+    assert "No signal lies clearly above" in caplog.text
+
+
+def test_spare_components_do_not_turn_the_background_into_contacts(tmp_path):
+    enriched = write_patchy_map(tmp_path / "a.cool", 100, 4, "Poisson", 150)
+    calls = call_contacts(tmp_path / "a.cool", components=5, iterations=100).read()
+    assert are_planted(calls, enriched).mean() >= 0.9
+    assert calls["enrichment"].median() == pytest.approx(4, rel=0.15)
+
+
+def test_short_chromosomes_that_decay_differently_hold_no_contacts(tmp_path):
+    distance = 1.0 + np.abs(np.arange(100)[:, None] - np.arange(100))
+    counts = np.random.default_rng(0).poisson(block_diag(500 / distance, 500 / distance**1.3))
+    assert (
+        call_contacts(write_matrix(tmp_path / "a.cool", counts, {"a": 100, "b": 100})).read().empty
+    )
+
+
 def test_a_map_without_signal_is_said_to_have_none(tmp_path, caplog):
     write_patchy_map(tmp_path / "a.cool", 4, 1, "overdispersed", 150)
     results = call_contacts(tmp_path / "a.cool")
@@ -111,6 +142,7 @@ def test_a_region_bounds_both_anchors_and_threads_change_nothing(biased, tmp_pat
         call_contacts(biased[0], tmp_path / f"{n}.bedpe", threads=n, **options) for n in (1, 2)
     )
     assert one.bedpe.read_text() == two.bedpe.read_text() and one.fit == two.fit
+    assert one.fit["region"] == "chr1:150000-2600000"
     stored = np.nonzero(dense(one.cool))[0]
     assert stored.min() >= 15 and stored.max() < 260
     assert biased[2][places(one.read())].sum() == pytest.approx(144, abs=3)
@@ -146,6 +178,8 @@ def test_the_command_takes_every_option_of_the_model(biased, bare, tmp_path, cap
         ({"iterations": 100, "burn_in": 99}, "between 0 and 80"),
         ({"region": "chr1", "chromosomes": ["chr1"]}, "not both"),
         ({"covariates": {"distance": None}}, "cannot be named"),
+        ({"covariates": ["gc"]}, "must map each name"),
+        ({"iterations": 50.5}, "whole numbers"),
         ({"te": "absent.bed"}, "absent.bed cannot be read"),
     ],
 )
@@ -174,7 +208,7 @@ def test_the_sample_keeps_to_its_size_and_favours_tiles_with_reads():
     }
     chosen = choose_tiles(spans, range(2, 20_000), 440_000)
     distances = np.concatenate(list(chosen.values()))
-    assert len(distances) == pytest.approx(100, abs=3)
+    assert len(distances) == pytest.approx(381, abs=10)
     assert 150 < np.median(distances) < 1200
     assert {stretch.chromosome.name for stretch in chosen} == {"a", "b"}
     assert choose_tiles(dict(reversed(spans.items())), range(2, 20_000), 440_000) == chosen

@@ -114,7 +114,6 @@ def test_abc_intervals_cover_the_fields_parameters(theta):
     truth, rng = np.tile(theta, (300, 1)), np.random.default_rng(0)
     census = _potts.census(simulate_labels(square(60), truth, 150, 5), len(theta))
     sampler = FieldSampler(len(theta), None)
-    sampler.focus(truth[0])
     draws = np.array([sampler.draw(census, 0 * truth + 0.4, rng) for _ in range(100)])
     low, high = np.quantile(draws, [0.05, 0.95], axis=0)
     assert ((low < truth) & (truth < high)).mean(axis=0) == pytest.approx(0.89, abs=0.06)
@@ -135,8 +134,8 @@ def test_gamma_stops_at_its_bound_where_labels_form_solid_blocks():
     labels[:, 10:40, 10:50] = 1
     census, start = _potts.census(labels, 2), np.full((20, 2), 0.5)
     free = FieldSampler(2, None).draw(census, start, np.random.default_rng(0))
-    fixed = FieldSampler(2, 1.0).draw(census, start * 2, np.random.default_rng(0))
-    assert ((free[:, 0] > 0.98) & (free[:, 0] <= 1)).all()
+    fixed = FieldSampler(2, 0.881).draw(census, start * 1.762, np.random.default_rng(0))
+    assert ((free[:, 0] > 0.86) & (free[:, 0] <= np.log(1 + 2**0.5))).all()
     assert free[:, 1].mean() == pytest.approx(fixed[:, 1].mean(), abs=0.15)
 
 

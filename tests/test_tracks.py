@@ -76,6 +76,14 @@ def test_a_signal_is_averaged_and_its_gaps_are_zero_except_for_gc(genome, saved,
         assert found == pytest.approx([*values, NAN, NAN], nan_ok=True)
 
 
+@pytest.mark.parametrize("missing", ["", ".", "NA", "nan"])
+def test_a_missing_value_is_unknown_wherever_it_stands(genome, saved, missing):
+    values = [missing, 0.4, missing, missing]
+    rows = [f"chr1\t{n}000\t{n + 1}000\t{value}\n" for n, value in enumerate(values)]
+    found = read_covariate("x", saved("a.tsv", "chrom\tstart\tend\tGC\n" + "".join(rows)), genome)
+    assert found[:4] == pytest.approx([NAN, 0.4, NAN, NAN], nan_ok=True)
+
+
 ELEMENTS = [(100, 1000), (999, 1001), (3000, 3100)]
 RMSK = "585\t1504\t13\t4\t13\tchr1\t{0}\t{1}\t-249\t+\tx\t{kind}\tfamily\t1\t463\t0\t1"
 OUT = "  463   1.3  0.6  1.7  chr1   {2}   {1} (249) C  x   {kind}   (0)  463    1   1"
@@ -84,6 +92,11 @@ FORMATS = {
     "named.bed": ("chrom\tstart\tend\tname\n", "chr1\t{0}\t{1}\tL1 Md"),
     "a.narrowPeak.gz": ("", "chr1\t{0}\t{1}\t.\t5\t.\t3.2\t1\t-1\t40"),
     "a.gtf": ("##gff-version 2\n", '1\tFly Base\texon\t{2}\t{1}\t.\t-\t.\tgene_id "a #1";'),
+    "edta.gff3": (
+        "chr1\t.\tlong_terminal_repeat\t101\t200\t.\t+\t.\tID=l;Parent=r\n"
+        'chr1\tRepeatMasker\tsimilarity\t2101\t2200\t1\t+\t.\tTarget "Motif:(TA)n" 1 9\n',
+        "chr1\t.\trepeat_region\t{2}\t{1}\t.\t?\t.\tID=r",
+    ),
     "rmsk.txt.gz": ("", RMSK),
     "a.fa.out": (
         "   SW  perc perc perc  query      position in query           matching       repeat\n"
@@ -157,10 +170,12 @@ def test_a_track_that_cannot_be_used_says_why(genome, saved, covariate, name, co
 GENES = {
     "a.bed": "chr1\t1199\t3100\ta\t0\t+\nchr2\t0\t800\tb\t0\t-\n",
     "a.gff3": "1\t.\tchromosome\t1\t3500\t.\t+\t.\tID=1\n1\t.\tgene\t1200\t3100\t.\t+\t.\tID=a\n"
-    "1\t.\texon\t3050\t3100\t.\t+\t.\tParent=a\n2\t.\tmRNA\t1\t800\t.\t-\t.\tID=b\n",
+    "1\t.\texon\t3050\t3100\t.\t+\t.\tParent=a\n2\t.\tmRNA\t1\t800\t.\t-\t.\tID=b\n"
+    "##FASTA\n>1\nACGT\n",
     "exons.gtf": 'chr1\t.\texon\t1200\t1300\t.\t+\t.\ttranscript_id "a";\n'
     'chr1\t.\texon\t3050\t3100\t.\t+\t.\ttranscript_id "a";\n'
-    'chr2\t.\texon\t1\t800\t.\t-\t.\ttranscript_id "b";\n',
+    'chr2\t.\texon\t1\t800\t.\t-\t.\tgene_id "b";\n'
+    'chrM\t.\ttRNA\t1\t70\t.\t+\t.\tgene_id "c";\n',
 }
 
 

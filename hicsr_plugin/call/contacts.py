@@ -1,4 +1,4 @@
-"""The steps of calling contacts on one tile: label its pixels, and pick out the enriched ones."""
+"""The steps of calling contacts on one tile: label its pixels, and weigh what they hold."""
 
 import numpy as np
 from scipy.special import betainc, gammainc
@@ -6,26 +6,35 @@ from scipy.special import betainc, gammainc
 from hicsr_plugin.call.design import Design
 from hicsr_plugin.call.view import View
 from hicsr_plugin.mixture.fit import Fit
-from hicsr_plugin.mixture.model import NOISE, label_probabilities
+from hicsr_plugin.mixture.model import label_probabilities
 
 # Tiles overlap by this much, over which a cut's effect on labels dies away.
 SIDE, HALO = 256, 16
 LABEL_BURN_IN, LABEL_SWEEPS = 100, 200
+PILOT_BURN_IN, PILOT_SWEEPS = 15, 15
 
 
-def label(
-    pixels: View, design: Design, fit: Fit, key: int, start: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return bands of each pixel's probability of being enriched, and of its mean as noise.
+def label(pixels: View, design: Design, fit: Fit, key: int, start: int) -> list[np.ndarray]:
+    """Return bands of each pixel's probability of being enriched, and of its mean if it is not.
 
-    Regression lines can cross. A signal whose mean is under the noise's there is no enrichment.
+    Regression lines can cross. A signal whose mean is under the background's is no enrichment.
     """
-    lattice, parameters = pixels.lattice(design), fit.means
-    planes = label_probabilities(lattice, parameters, LABEL_BURN_IN, LABEL_SWEEPS, key, start)
-    log_folds = lattice.log_folds(parameters.beta)[0].reshape(planes.shape)
-    enriched = (planes * (log_folds > log_folds[NOISE]))[fit.is_signal].sum(axis=0)
-    noise = pixels.baseline * np.exp(lattice.to_band(log_folds[NOISE]))
-    return np.minimum(lattice.to_band(enriched), 1), noise
+    lattice = pixels.lattice(design)
+    planes = label_probabilities(lattice, fit.means, LABEL_BURN_IN, LABEL_SWEEPS, key, start)
+    folds, background = _folds(lattice.log_folds(fit.means.beta)[0].reshape(planes.shape), fit)
+    enriched = (planes * (folds > background))[fit.is_signal].sum(axis=0)
+    return [np.minimum(lattice.to_band(enriched), 1), pixels.baseline * lattice.to_band(background)]
+
+
+def background_share(
+    pixels: View, design: Design, fit: Fit, key: int, start: int
+) -> list[np.ndarray]:
+    """Return a band of the share of its reads that each pixel would hold if it were not raised."""
+    lattice = pixels.lattice(design)
+    planes = label_probabilities(lattice, fit.means, PILOT_BURN_IN, PILOT_SWEEPS, key, start)
+    folds, background = _folds(lattice.log_folds(fit.means.beta)[0].reshape(planes.shape), fit)
+    excess = (planes * (1 - background / folds).clip(0))[fit.is_raised].sum(axis=0)
+    return [lattice.to_band(1 - excess)]
 
 
 def p_values(counts: np.ndarray, means: np.ndarray, phi: float) -> np.ndarray:
@@ -33,3 +42,9 @@ def p_values(counts: np.ndarray, means: np.ndarray, phi: float) -> np.ndarray:
     if phi == 0:
         return gammainc(counts, means)
     return betainc(counts, 1 / phi, phi * means / (1 + phi * means))
+
+
+def _folds(log_folds: np.ndarray, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """Return each component's mean over the baseline, and the average of those not raised."""
+    folds, weights = np.exp(log_folds), (fit.shares + 1e-9) * ~fit.is_raised
+    return folds, np.tensordot((weights / weights.sum()).astype(folds.dtype), folds, 1)

@@ -7,9 +7,9 @@ import numpy as np
 from hicsr_plugin.maps.expected import Expected
 from hicsr_plugin.maps.stretch import Stretch
 
-SIDE = 64
+SIDE = 32
 # What a tile costs however little it holds, in pixels.
-OVERHEAD = 300
+OVERHEAD = 130
 BISECTIONS = 60
 
 

@@ -42,28 +42,27 @@ class Block:
         self._baseline = lattice.baseline.ravel().astype(float)
         self._zeros = np.flatnonzero((lattice.counts == 0) & lattice.present)
 
-    def draw_labels(
-        self, parameters: Parameters, sweeps: int, other_tau: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Redraw the labels, and return their census and the log likelihood ratio of another tau.
-
-        The ratio sums over which zeros are structural.
-        """
-        weights = evidence(self.lattice, parameters)
-        chains, components = weights.shape[:2]
+    def draw_labels(self, parameters: Parameters, sweeps: int, reweigh: bool) -> np.ndarray:
+        """Redraw the labels and return their census. Reweigh unless only the field has changed."""
+        if reweigh:
+            self._weights, self._tau = evidence(self.lattice, parameters), parameters.tau[:, None]
         field = parameters.gamma, parameters.log_alpha
-        _potts.sweep(weights, self.labels, *field, self._key, self._sweeps, sweeps)
+        _potts.sweep(self._weights, self.labels, *field, self._key, self._sweeps, sweeps)
         self._sweeps += sweeps
-        census = _potts.census(self.labels, components)
+        return _potts.census(self.labels, self._weights.shape[1])
 
-        # A noise zero has likelihood w = tau + (1 - tau) * f(0), and any other count 1 - tau.
-        tau = parameters.tau[:, None]
-        self._is_noise = self.labels.reshape(chains, -1).take(self._zeros, 1) == NOISE
-        self._zero_weights = weights[:, NOISE].reshape(chains, -1).take(self._zeros, 1)
-        self._tau, shrink = tau, (1 - other_tau[:, None]) / (1 - tau)
+    def compare_tau(self, other: np.ndarray) -> np.ndarray:
+        """Return the log likelihood ratio of another tau, with the structural zeros summed out.
+
+        A noise zero has likelihood ``tau + (1 - tau) * f(0)``, and any other count ``1 - tau``.
+        """
+        is_noise = self.labels.reshape(len(other), -1) == NOISE
+        self._is_noise = is_noise.take(self._zeros, 1)
+        self._zero_weights = self._weights[:, NOISE].reshape(len(other), -1).take(self._zeros, 1)
+        shrink = (1 - other[:, None]) / (1 - self._tau)
         change = (1 / shrink - 1).astype(np.float32) * self._is_noise / self._zero_weights
         ratio = np.log1p(np.maximum(change, -0.9999999, out=change)).sum(axis=1, dtype=float)
-        return census, ratio + census[..., NOISE].sum(axis=1) * np.log(shrink[:, 0])
+        return ratio + np.array([np.count_nonzero(row) for row in is_noise]) * np.log(shrink[:, 0])
 
     def draw_zeros(self, parameters: Parameters) -> tuple[np.ndarray, Expansion]:
         """Draw which zeros of the noise are structural; return their number, and `expand`.

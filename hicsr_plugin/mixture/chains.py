@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from hicsr_plugin.mixture.block import Block, Expansion
-from hicsr_plugin.mixture.field import FieldSampler, with_noise
+from hicsr_plugin.mixture.field import FieldSampler, gamma_bounds, with_noise
 from hicsr_plugin.mixture.model import NOISE, Parameters
 from hicsr_plugin.mixture.regression import Target
 
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
-MOST_SWEEPS = 20
+MOST_SWEEPS, SWEEPS_PER_TURN = 20, 5
 LONGEST_CLIMB = 0.5
 TAU_RANGE = (1e-9, 1 - 1e-6)
 TAU_ACCEPTANCE = 0.4
@@ -77,28 +77,35 @@ class Chains:
 
     def run(self, iterations: int, climb: bool = False) -> Draws:
         """Iterate. To ``climb`` is to accept every proposal, which nears a mode from far away."""
-        if self._field:
-            self._field.focus(self._theta().mean(axis=0))
         # A sweep costs little beside the rest of an iteration, and a strong pull slows labels down.
-        self._sweeps = int(np.clip(MOST_SWEEPS * self.current.gamma.mean() ** 4, 1, MOST_SWEEPS))
+        pull = self.current.gamma.mean() / gamma_bounds(self.current.log_alpha.shape[1])[1]
+        self._sweeps = int(np.clip(MOST_SWEEPS * pull**5, 1, MOST_SWEEPS))
         return Draws.joined([self._iterate(climb) for _ in range(iterations)])
 
     def _iterate(self, climb: bool) -> Draws:
         self._iterations += 1
         self._tick()
-        census = self._draw_labels()
-        pixels = census.sum(axis=1)
-        if self._field:
-            theta = self._field.draw(census, self._theta(), self._rng)
-            self.current = replace(self.current, gamma=theta[:, 0], log_alpha=with_noise(theta))
-        structural, sums = self._total("draw_zeros", self.current)
+        pixels = self._draw_labels().sum(axis=1)
+        self._walk_tau()
+        parts = zip(*self._each("draw_zeros", self.current), strict=True)
+        structural, sums = (reduce(add, part) for part in parts)
         tau = self._rng.beta(1 + structural, 1 + pixels[:, NOISE] - structural)
         self.current = replace(self.current, tau=tau.clip(*TAU_RANGE))
         self._draw_regression(sums, climb)
         return Draws(self.current, pixels / pixels.sum(axis=1, keepdims=True), len(pixels))
 
     def _draw_labels(self) -> np.ndarray:
-        """Redraw the labels, then move ``tau`` with the structural zeros summed out.
+        """Redraw the labels and their prior, which move slowly together, a few times in turn."""
+        turns = -(-self._sweeps // SWEEPS_PER_TURN) if self._field else 1
+        for turn in range(turns):
+            census = self._total("draw_labels", self.current, self._sweeps // turns, turn == 0)
+            if self._field:
+                theta = self._field.draw(census, self._theta(), self._rng)
+                self.current = replace(self.current, gamma=theta[:, 0], log_alpha=with_noise(theta))
+        return census
+
+    def _walk_tau(self) -> None:
+        """Move ``tau`` with the structural zeros summed out.
 
         Where means are low, augmentation alone moves ``tau`` very slowly. The walk is on the
         angle whose squared sine is ``tau``, and tunes its step ever less.
@@ -106,12 +113,11 @@ class Chains:
         tau = self.current.tau
         angle = np.arcsin(np.sqrt(tau)) + self._tau_step * self._rng.standard_normal(len(tau))
         other = (np.sin(angle) ** 2).clip(*TAU_RANGE)
-        census, ratio = self._total("draw_labels", self.current, self._sweeps, other)
+        ratio = self._total("compare_tau", other)
         accepted = self._accept(ratio + np.log(other * (1 - other) / (tau * (1 - tau))) / 2)
         change = np.exp(2 * (accepted.mean() - TAU_ACCEPTANCE) / self._iterations**0.6)
         self._tau_step = min(self._tau_step * change, 1)
         self.current = replace(self.current, tau=np.where(accepted, other, tau))
-        return census
 
     def _draw_regression(self, sums: Expansion, climb: bool) -> None:
         order = np.arange(self._vector.shape[1])
@@ -121,7 +127,7 @@ class Chains:
         point, density = forward.draw(self._rng)
         vector = point[:, np.argsort(order)]
         if not climb:
-            sums = reduce(add, self._each("expand", self._with(self.current, vector)))
+            sums = self._total("expand", self._with(self.current, vector))
             new_value, backward = self._target.step(vector, sums, order, LONGEST_CLIMB)
             ratio = new_value - value + backward.log_density(self._vector[:, order]) - density
             vector = np.where(self._accept(ratio)[:, None], vector, self._vector)
@@ -141,5 +147,5 @@ class Chains:
         mapper = self._mapper if len(self._blocks) > 1 else map
         return mapper(methodcaller(method, *arguments), self._blocks)
 
-    def _total(self, method: str, *arguments: Any) -> list[Any]:
-        return [reduce(add, parts) for parts in zip(*self._each(method, *arguments), strict=True)]
+    def _total(self, method: str, *arguments: Any) -> Any:
+        return reduce(add, self._each(method, *arguments))

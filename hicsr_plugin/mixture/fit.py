@@ -20,6 +20,7 @@ FIRST_ROUND, GROWTH, MOST_ITERATIONS = 150, 0.3, 10_000
 DISCARDED_SHARE = 0.25
 # A smaller fall in DIC is what chance gives a component that is not there.
 LEAST_DIC_GAIN = 5.0
+LEAST_RAISED = 1.15
 FAIR_TRIAL, ALWAYS_TRIED = 140, 4
 
 
@@ -33,6 +34,8 @@ class Fit:
     """Its ``beta`` is on the raw covariates, beside the baseline."""
     reported: np.ndarray
     """Draws of ``beta`` that include what the baseline holds."""
+    levels: np.ndarray
+    """Each component's mean over the baseline, at the covariates' average."""
     r_hat: Parameters
     effective_size: Parameters
     converged: bool
@@ -51,10 +54,23 @@ class Fit:
         """The posterior means."""
         return self.draws.parameters.mean()
 
-    @property
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """Each component's share of the pixels."""
+        return self.draws.shares.mean(axis=0)
+
+    @cached_property
+    def is_raised(self) -> np.ndarray:
+        """Which components lie clearly above the average pixel.
+
+        Where the lowest component has caught a few depleted pixels, the next is no enrichment.
+        """
+        return self.levels > LEAST_RAISED * (self.shares @ self.levels)
+
+    @cached_property
     def is_signal(self) -> np.ndarray:
-        """Which components are neither noise nor false signal."""
-        return np.array([name.startswith("signal") for name in self.components])
+        """Which components are raised, and are not false signal."""
+        return self.is_raised & [name.startswith("signal") for name in self.components]
 
 
 def fit_mixture(
@@ -100,6 +116,7 @@ def _fit(problem: Problem, absorbed: Absorbed, to_beat: float) -> Fit:
         sample.names,
         _raw(draws, sample),
         reporting.draw(draws.parameters.beta, problem.rng),
+        np.exp(draws.parameters.beta[..., 0].mean(axis=0)),
         r_hat,
         size,
         converged,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf
+from numbers import Integral
 
 from hicsr_plugin.errors import InputError, require_between
 
@@ -37,6 +38,10 @@ class Settings:
 
     def __post_init__(self) -> None:
         """Refuse settings that describe no fit."""
+        if not all(
+            isinstance(n or 0, Integral) for n in (self.chains, self.iterations, self.burn_in)
+        ):
+            raise InputError("chains, iterations and burn-in must be whole numbers")
         if self.components is not None:
             require_between("the number of components", self.components, 2, MOST_COMPONENTS)
         if self.family not in FAMILIES:

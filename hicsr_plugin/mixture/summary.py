@@ -36,7 +36,8 @@ def fit_record(fit: Fit, tried: Sequence[Fit]) -> dict[str, Any]:
     components = [
         {
             "name": name,
-            "share": float(fit.draws.shares[:, k].mean()),
+            "share": float(fit.shares[k]),
+            "listed": bool(fit.is_signal[k]),
             "log_alpha": summary("log_alpha", k),
             "coefficients": biases.loc[biases["component"] == name, FIGURES].to_dict("index"),
         }

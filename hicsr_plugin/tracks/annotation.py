@@ -9,7 +9,7 @@ import pandas as pd
 
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.tracks.genome import Genome
-from hicsr_plugin.tracks.intervals import BED, GTF, format_of
+from hicsr_plugin.tracks.intervals import BED, format_of
 
 UPSTREAM, DOWNSTREAM = 200, 50
 KINDS = np.array(["promoter", "gene", "other"], object)
@@ -88,17 +88,30 @@ def _bin_kinds(path: Path, genome: Genome) -> np.ndarray:
 
 
 def _genes(path: Path) -> pd.DataFrame:
-    """Return genes and transcripts. A GTF that has only exons gives its transcripts' spans."""
+    """Return genes and transcripts. Exons that only name their transcript give its span."""
     kind = format_of(path)
     if "strand" not in kind.columns:
         raise InputError(f"{path} is not a list of genes: give GTF, GFF, or BED with strands")
-    table = pd.concat(list(kind.read(path, "strand", "feature")))
-    if kind is not GTF:
-        return table
-    features = table["feature"].astype("category")
-    if (is_gene := features.str.fullmatch(GENE_FEATURES)).any():
-        return table[is_gene.to_numpy()]
-    table = pd.concat(list(kind.read(path, "strand", "tags")), ignore_index=True)
-    names = table["tags"].str.extract(r"transcript_id[ =]([^;]+)", expand=False)
-    spans = table.groupby([names, "chrom", "strand"], observed=True)
-    return spans.agg({"start": "min", "end": "max"}).reset_index()[[*BED, "strand"]]
+    return _merged(pd.concat(map(_named, kind.read(path, "strand", "feature", "tags"))))
+
+
+def _named(rows: pd.DataFrame) -> pd.DataFrame:
+    """Keep a chunk's genes and exons, each exon with the ``name`` of what it is part of."""
+    if "feature" not in rows:
+        return rows.assign(name=None)
+    is_exon = (rows["feature"] == "exon").to_numpy()
+    tags = rows["tags"][is_exon].astype(str)
+    names = [tags.str.extract(rf"{key}[ =]([^;]+)")[0] for key in ("transcript_id", "gene_id")]
+    exons = (
+        rows[is_exon]
+        .assign(name=np.where(names[0].isna(), names[1], names[0]))
+        .dropna(subset="name")
+    )
+    genes = rows[rows["feature"].str.fullmatch(GENE_FEATURES)].assign(name=None)
+    return pd.concat([genes, exons])[[*BED, "strand", "name"]]
+
+
+def _merged(rows: pd.DataFrame) -> pd.DataFrame:
+    parts = rows.groupby(["name", "chrom", "strand"], observed=True)
+    spans = parts.agg({"start": "min", "end": "max"}).reset_index()
+    return pd.concat([rows[rows["name"].isna()], spans])

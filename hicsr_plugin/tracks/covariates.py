@@ -12,13 +12,15 @@ import pybigtools
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.source import some
 from hicsr_plugin.tracks.genome import Genome
-from hicsr_plugin.tracks.intervals import BEDGRAPH, Format, format_of
+from hicsr_plugin.tracks.intervals import BED, BEDGRAPH, Format, format_of
 from hicsr_plugin.tracks.sequence import gc_content, is_sequence
 
 log = logging.getLogger(__name__)
 
 # RepeatMasker's classes that are not transposable elements.
 NOT_TRANSPOSONS = r"Simple_repeat|Low_complexity|Satellite|(r|t|sc|sn|srp)?RNA|ARTEFACT"
+# In a GFF, the parts of an element name it as their parent, and RepeatMasker names each motif.
+PARTS_AND_SIMPLE_REPEATS = r"(?:^|;)Parent=|Motif:(?:\([ACGT]+\)n|[ACGT]+[-_]rich)"
 
 
 def read_covariate(name: str, path: Path | None, genome: Genome) -> np.ndarray:
@@ -92,7 +94,7 @@ def _bedgraph_means(path: Path, genome: Genome, skip_gaps: bool) -> np.ndarray:
     totals, known, listed = np.zeros((3, len(bins)))
     for hits in genome.overlaps(path, BEDGRAPH.read(path, "value")):
         place, bases, value = (hits[name].to_numpy() for name in ("bin", "bases", "value"))
-        totals += np.bincount(place, bases * np.nan_to_num(value, False, 0, 0, 0), len(bins))
+        totals += np.bincount(place, bases * np.where(np.isfinite(value), value, 0), len(bins))
         known += np.bincount(place, bases * np.isfinite(value), len(bins))
         listed += np.bincount(place, bases, len(bins))
     if not skip_gaps:
@@ -102,10 +104,12 @@ def _bedgraph_means(path: Path, genome: Genome, skip_gaps: bool) -> np.ndarray:
 
 def _counts(path: Path, kind: Format, genome: Genome) -> np.ndarray:
     def elements() -> Iterator[pd.DataFrame]:
-        for chunk in kind.read(path, "repeat"):
+        for chunk in kind.read(path, "repeat", "tags"):
             if "repeat" in chunk:
                 chunk = chunk[~chunk["repeat"].str.match(NOT_TRANSPOSONS)]
-            yield chunk.drop_duplicates()
+            if "tags" in chunk:
+                chunk = chunk[~chunk["tags"].str.contains(PARTS_AND_SIMPLE_REPEATS)]
+            yield chunk.drop_duplicates(BED)
 
     counts = np.zeros(len(genome.source.bins))
     for hits in genome.overlaps(path, elements()):

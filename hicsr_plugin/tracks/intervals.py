@@ -38,8 +38,9 @@ UCSC_REPEATS = Format("RepeatMasker", {"chrom": 5, "start": 6, "end": 7, "repeat
 
 
 def format_of(path: Path) -> Format:
-    """Tell a file's format from one row. Four columns are a bedGraph if the last is a number."""
-    cells = [[], *head(path)][-1]
+    """Tell a format from the first rows. Four columns are a bedGraph if the last has numbers."""
+    rows = head(path)
+    cells = rows[-1] if rows else []
 
     def are_whole(*places: int) -> bool:
         return all(place < len(cells) and cells[place].isdigit() for place in places)
@@ -53,7 +54,11 @@ def format_of(path: Path) -> Format:
     if len(cells) >= 6 and cells[5] in STRANDS:
         return STRANDED_BED
     is_named = any(suffix.lower() in (".bedgraph", ".bdg", ".bg") for suffix in path.suffixes)
-    return BEDGRAPH if is_named or (len(cells) == 4 and _is_number(cells[3])) else PLAIN_BED
+    fourth = [row[3] for row in rows[1:] or rows if len(row) >= 4 and not any(row[4:])]
+    # A decimal comma counts too, so that it is reported and not taken for a peak's name.
+    numbers = pd.to_numeric(pd.Series(fourth, dtype=str).str.replace(",", "."), "coerce")
+    has_values = numbers.notna().any() or {cell.lower() for cell in fourth} & {"na", "nan"}
+    return BEDGRAPH if is_named or has_values else PLAIN_BED
 
 
 def read_intervals(path: Path, columns: Sequence[str]) -> pd.DataFrame:
@@ -61,10 +66,3 @@ def read_intervals(path: Path, columns: Sequence[str]) -> pd.DataFrame:
     chunks = list(read_chunks(path, {name: index for index, name in enumerate(columns)}))
     table = pd.concat(chunks, ignore_index=True) if chunks else pd.DataFrame(columns=columns)
     return table.astype({name: str if "chrom" in name else int for name in columns})
-
-
-def _is_number(cell: str) -> bool:
-    """Accept a decimal comma too, so that it is reported and not taken for a peak's name."""
-    return cell.lower() in ("na", "nan") or pd.notna(
-        pd.to_numeric(cell.replace(",", "."), "coerce")
-    )

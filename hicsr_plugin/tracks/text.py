@@ -6,7 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import IO
 
@@ -15,7 +15,7 @@ import pandas as pd
 from hicsr_plugin.errors import InputError
 
 CHARACTERS_PER_CHUNK = 2**24
-HEAD_ROWS = 3
+HEAD_ROWS, MOST_HEADER_ROWS = 50, 2
 _SKIPPED = re.compile(r"\n[ \t]*(#.*|(track|browser)[ \t].*|(?<=[ \t])(?=\n))")
 # Whole numbers, also as R and pandas write them: 1e+06 and 1000000.0.
 _POSITION = r" *(?:[0-9]{1,10}(?:\.0)?|[0-9](?:\.[0-9]+)?[eE]\+0[0-9]) *"
@@ -36,8 +36,9 @@ def opened(path: Path) -> Iterator[IO[str]]:
 def head(path: Path) -> list[list[str]]:
     """Return the cells of the first rows. The last of them is past any header."""
     with opened(path) as stream:
-        lines = (_cleaned(line).strip() for line in iter(lambda: stream.readline(2**16), ""))
-        return [_cells(line) for line in islice(filter(None, lines), HEAD_ROWS)]
+        lines = (_cleaned(line).strip(" \n") for line in iter(lambda: stream.readline(2**16), ""))
+        rows = takewhile(lambda line: not line.startswith(">"), filter(None, lines))
+        return [_cells(line) for line in islice(rows, HEAD_ROWS)]
 
 
 def read_chunks(path: Path, columns: Mapping[str, int]) -> Iterator[pd.DataFrame]:
@@ -48,7 +49,7 @@ def read_chunks(path: Path, columns: Mapping[str, int]) -> Iterator[pd.DataFrame
     places = [index for name, index in columns.items() if _is_position(name)]
     rows = head(path)
     headers = 0
-    while headers < min(len(rows), HEAD_ROWS - 1) and _is_header(rows[headers], places):
+    while headers < min(len(rows), MOST_HEADER_ROWS) and _is_header(rows[headers], places):
         headers += 1
     with opened(path) as stream:
         number = 1
@@ -56,6 +57,7 @@ def read_chunks(path: Path, columns: Mapping[str, int]) -> Iterator[pd.DataFrame
             headers -= bool(_cleaned(stream.readline()).strip())
             number += 1
         while text := stream.read(CHARACTERS_PER_CHUNK) + stream.readline():
+            text, sequences, _ = text.partition("##FASTA")
             text = _cleaned(text)
             try:
                 yield _parse(text, columns)
@@ -66,6 +68,8 @@ def read_chunks(path: Path, columns: Mapping[str, int]) -> Iterator[pd.DataFrame
                     f"{path}, line {number + bad}: expected {' '.join(columns)} between tabs, in "
                     f"plain UTF-8 text with whole positions, but found {lines[bad].strip()[:60]!r}"
                 ) from None
+            if sequences:  # A GFF3 may end with them.
+                return
             number += text.count("\n")
 
 
@@ -102,7 +106,7 @@ def _parse(text: str, columns: Mapping[str, int]) -> pd.DataFrame:
             usecols=list(columns.values()),
             dtype={columns[name]: dtype for name, dtype in dtypes.items()},
             keep_default_na=False,
-            na_values={columns.get("value", -1): ["NA", "NaN", "nan", "."]},
+            na_values={columns.get("value", -1): ["NA", "NaN", "nan", ".", ""]},
             low_memory=False,
         )
         return table[list(columns.values())].set_axis(list(columns), axis=1)

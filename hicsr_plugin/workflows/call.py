@@ -5,7 +5,7 @@ import json
 import logging
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +94,11 @@ def _call(
     distance = kind.reach(source, list(spans.values()), options.max_distance)
     paths = _result_paths(output_path(source, output, kind.default_name))
     record = run_record("calls", source, options.chromosomes, distance)
+    if options.region is not None:
+        (span,) = spans.values()
+        first, last = (source.bins.iloc[span.offset + n] for n in (0, span.n_bins - 1))
+        options = replace(options, region=f"{first.chrom}:{first.start}-{last.end}")
+        log.info("Searching %s", options.region)
     record |= {"mode": kind.mode, **options.record()}
 
     with (
@@ -147,11 +152,17 @@ def _warn(record: dict[str, Any]) -> None:
         log.warning("The part of the map that was searched holds too few reads to fit")
     elif len(record["components"]) == 1:
         log.warning("Noise alone explains the counts, so no signal is reported")
-    elif not sampler["converged"]:
+    elif not any(component["listed"] for component in record["components"]):
+        log.warning(
+            "No signal lies clearly above the average pixel, so none is listed. If the noise has "
+            "caught depleted pixels, more components may find the enriched ones"
+        )
+    if sampler and not sampler["converged"]:
         log.warning(
             "The chains have not converged after %d iterations: R-hat is up to %.2f (at most %g is "
             "wanted) and the effective sample size down to %.0f (at least %d). The table of biases "
-            "is unreliable; try more iterations, fewer components or a fixed gamma",
+            "and any contacts are unreliable; try more iterations, fewer components or a fixed "
+            "gamma",
             *(sampler["iterations"], sampler["largest_r_hat"], LARGEST_R_HAT),
             *(sampler["least_ess"], LEAST_ESS),
         )

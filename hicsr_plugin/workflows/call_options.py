@@ -69,6 +69,8 @@ class CallOptions:
             raise InputError(f"components must be a whole number or auto, not {self.components}")
         if isinstance(self.gamma, str) and self.gamma != "abc":
             raise InputError(f"gamma must be a number or abc, not {self.gamma}")
+        if not isinstance(self.covariates or {}, Mapping):
+            raise InputError("covariates must map each name to a file, or to None for a column")
         for name in self.covariates or ():
             if name in ("intercept", "distance", *self._named) or name.split() != [name]:
                 raise InputError(f"a covariate cannot be named {name!r}; choose one unused word")

@@ -1,7 +1,8 @@
 """Search a map for every pixel that is enriched over its distance and biases."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,15 +15,17 @@ from hicsr_plugin.call.dispersion import fit_clumping
 from hicsr_plugin.call.fdr import LEAST_LISTED, q_values
 from hicsr_plugin.call.view import View
 from hicsr_plugin.errors import InputError
-from hicsr_plugin.maps.expected import IGNORED_DIAGONALS
+from hicsr_plugin.maps.band import Entries, entries
+from hicsr_plugin.maps.expected import IGNORED_DIAGONALS, Tally
 from hicsr_plugin.maps.pixels import Pixels, band_pixels
-from hicsr_plugin.maps.source import ContactMap
+from hicsr_plugin.maps.source import Chromosome, ContactMap
 from hicsr_plugin.maps.spikes import add_spikes
 from hicsr_plugin.maps.stretch import Stretch
 from hicsr_plugin.maps.write import compressible
 from hicsr_plugin.mixture.fit import Fit
+from hicsr_plugin.mixture.settings import FEWEST_DRAWS, Settings
 from hicsr_plugin.workflows.common import DEFAULT_DISTANCE_BINS, bins_within
-from hicsr_plugin.workflows.expected import SHORT_BINS, fit_map
+from hicsr_plugin.workflows.expected import SHORT_BINS, Fitted, fit_groups, tally_map
 from hicsr_plugin.workflows.search import LEAST_STORED, Search
 
 # Empty pixels are most of a map, so they are stored only from this probability.
@@ -30,6 +33,9 @@ LEAST_STORED_EMPTY = 0.9
 MOST_DISTANCE_BINS, MOST_PIXELS = 150_000, 2e10
 # Probabilities are ranked in this many steps, so that q-values need no list in memory.
 STEPS = 10_000
+OWN_DECAY_READS = 2000
+# Pilots end once the reads left on the diagonals change by less than this share.
+MOST_PILOTS, SETTLED = 6, 0.01
 FOUND = ["bin1", "bin2", "pvalue", "observed", "expected", "probability"]
 
 
@@ -42,13 +48,11 @@ class ContactSearch(Search):
 
     def __post_init__(self) -> None:
         """Fit expected models no wider than their chromosomes, and look for duplicated reads."""
-        self.models = {}
-        short = [chromosome for chromosome in self.spans if chromosome.n_bins < SHORT_BINS]
-        for group in filter(None, [short, *([c] for c in self.spans if c.n_bins >= SHORT_BINS)]):
-            width = min(self.distance + 1, max(group[0].n_bins, SHORT_BINS))
-            self.models |= fit_map(self.source, group, width, self.runner)
+        widths = {c: min(self.distance + 1, max(c.n_bins, SHORT_BINS)) for c in self.spans}
+        self._tallies, self._spikes = tally_map(self.source, widths, self.runner)
+        self._fit_models(self._tallies)
         sample = self.survey_sample(min(self.distance, DEFAULT_DISTANCE_BINS) + 1)
-        self.reads_per_contact = fit_clumping((s, s.background > 0) for s in sample).overall
+        self.reads_per_contact = fit_clumping((s, s.background > 0) for s in sample).in_pixels
         self._parts: list[Path] = []
         self._ranks = np.zeros(STEPS + 1, int)
 
@@ -58,7 +62,7 @@ class ContactSearch(Search):
         sizes = np.array([span.n_bins for span in spans], float)
         distance = max(int(sizes.max(initial=0)) - 1, cls.shortest)
         if max_distance is not None:
-            distance = min(distance, bins_within(source, max_distance, cls.shortest))
+            distance = min(distance, bins_within(source, max_distance, cls.shortest + 1))
         widths = np.minimum(sizes, distance)
         pixels = (sizes - widths / 2) @ widths
         if distance > MOST_DISTANCE_BINS or pixels > MOST_PIXELS:
@@ -69,9 +73,30 @@ class ContactSearch(Search):
             )
         return distance
 
-    def view(self, stretch: Stretch) -> View:
-        """Read a stretch at every distance searched."""
-        counts = self._read(stretch)
+    def fit(self, settings: Settings) -> tuple[Fit | None, list[Fit]]:
+        """Take the signal out of the baseline with short pilot fits, and then fit in earnest.
+
+        Fitted to all reads, coverage and decay rise wherever signal is common, and distort both.
+        """
+        pilot = replace(settings, iterations=2 * FEWEST_DRAWS, burn_in=None, chains=2, priors=None)
+        after = np.concatenate([tally.diagonal_reads for tally in self._tallies.values()])
+        for _ in range(MOST_PILOTS if self.options.offset else 0):
+            fit, _ = super().fit(replace(pilot, components=settings.components or 2))
+            if fit is None or not fit.is_raised.any():
+                break
+            tallies = deepcopy(self._tallies)
+            work, stretches = partial(self._excess, fit), self.stretches(contacts.SIDE)
+            for stretch, excess in self.runner.map("Correcting", work, stretches):
+                tallies[stretch.chromosome].add(excess._replace(values=-excess.values))
+            self._fit_models(tallies)
+            before, after = after, np.concatenate([t.diagonal_reads for t in tallies.values()])
+            if np.abs(after - before).sum() < SETTLED * after.sum():
+                break
+        return super().fit(settings)
+
+    def view(self, stretch: Stretch, width: int) -> View:
+        """Read a stretch against its expected counts."""
+        counts = self._read(stretch, width - 1)
         return self._tile(stretch, counts, range(counts.shape[1]))
 
     def probabilities(self, fit: Fit) -> Iterator[Pixels]:
@@ -99,11 +124,22 @@ class ContactSearch(Search):
         """Return what was assumed of the counts."""
         return {"offset": self.options.offset, "reads_per_contact": self.reads_per_contact}
 
-    def _read(self, stretch: Stretch) -> np.ndarray:
+    def _fit_models(self, tallies: dict[Chromosome, Tally]) -> None:
+        """Only chromosomes too poor to show a decay of their own share one."""
+        poor = [
+            chromosome
+            for chromosome, tally in self._tallies.items()
+            if chromosome.n_bins < SHORT_BINS and tally.bin_reads.sum() < 2 * OWN_DECAY_READS
+        ]
+        alone = [[chromosome] for chromosome in tallies.keys() - poor]
+        models = fit_groups(tallies, [*alone, poor] if poor else alone)
+        self.models = {c: Fitted(self.source, c, models[c], self._spikes[c]) for c in self.spans}
+
+    def _read(self, stretch: Stretch, distance: int) -> np.ndarray:
         fitted, span = self.models[stretch.chromosome], self.spans[stretch.chromosome]
         last = span.start + np.flatnonzero(fitted.expected.coverage[span.start : span.stop])[-1]
         return fitted.read(
-            stretch.start, stretch.stop, min(self.distance, last - stretch.start) + 1
+            stretch.start, stretch.stop, min(distance, self.distance, last - stretch.start) + 1
         )
 
     def _tile(self, stretch: Stretch, counts: np.ndarray, distances: range) -> View:
@@ -117,26 +153,38 @@ class ContactSearch(Search):
         counts = counts[:, distances.start : distances.stop]
         return View(counts, baseline, dispersion, stretch.offset, distances.start)
 
-    def _scan(self, fit: Fit, stretch: Stretch) -> tuple[Pixels, np.ndarray]:
-        """Return the probabilities to store, and the pixels that may be listed."""
-        halo = contacts.HALO
+    def _by_tile(
+        self, step: Callable[..., list[np.ndarray]], n_bands: int, fit: Fit, stretch: Stretch
+    ) -> list[np.ndarray]:
+        """Return a stretch's counts, and the bands that a step makes of its overlapping tiles."""
+        halo, side = contacts.HALO, contacts.SIDE
         wide = Stretch(stretch.chromosome, stretch.start - halo, stretch.stop + halo)
-        counts = self._read(wide)
+        counts = self._read(wide, self.distance)
         width = counts.shape[1]
-        probability, noise = np.zeros((2, stretch.n_bins, width), np.float32)
-        for first in range(0, width, contacts.SIDE):
-            distances = range(max(first - halo, 0), min(first + contacts.SIDE + halo, width))
-            tile = self._tile(wide, counts, distances)
+        bands = np.zeros((n_bands, stretch.n_bins, width), np.float32)
+        for first in range(0, width, side):
+            tile = self._tile(
+                wide, counts, range(max(first - halo, 0), min(first + side + halo, width))
+            )
             if tile.counts.any():
                 key = self.key(f"labels of {stretch.chromosome.name} from {first}")
-                own = np.s_[halo:-halo, min(first, halo) : min(first, halo) + contacts.SIDE]
-                bands = contacts.label(tile, self.design, fit, key, wide.start)
-                for whole, band in zip((probability, noise), bands, strict=True):
-                    whole[:, first : first + contacts.SIDE] = band[own]
+                own = np.s_[halo:-halo, min(first, halo) : min(first, halo) + side]
+                for whole, part in zip(
+                    bands, step(tile, self.design, fit, key, wide.start), strict=True
+                ):
+                    whole[:, first : first + side] = part[own]
+        return [counts[halo:-halo], *bands]
 
-        counts = add_spikes(
-            counts[halo:-halo], stretch.start, self.models[stretch.chromosome].spikes
-        )
+    def _excess(self, fit: Fit, stretch: Stretch) -> Entries:
+        """Return the reads that pixels owe to being raised."""
+        counts, share = self._by_tile(contacts.background_share, 1, fit, stretch)
+        rows, distances, reads = entries(counts)
+        return Entries(rows + stretch.start, distances, reads * (1 - share[rows, distances]))
+
+    def _scan(self, fit: Fit, stretch: Stretch) -> tuple[Pixels, np.ndarray]:
+        """Return the probabilities to store, and the pixels that may be listed."""
+        counts, probability, noise = self._by_tile(contacts.label, 2, fit, stretch)
+        add_spikes(counts, stretch.start, self._spikes[stretch.chromosome])
         place = np.nonzero((probability >= LEAST_LISTED) & (counts > noise))
         reads, means = counts[place], noise[place].astype(float)
         scaled = reads / self.reads_per_contact, means / self.reads_per_contact

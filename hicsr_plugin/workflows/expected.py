@@ -51,32 +51,52 @@ def fit_map(
     groups = [[chromosome] for chromosome in chromosomes if chromosome.n_bins >= SHORT_BINS]
     if len(groups) < len(chromosomes):
         groups.append([other for other in source.chromosomes if other.n_bins < SHORT_BINS])
-    members = [member for group in groups for member in group]
+    widths = {member: width for group in groups for member in group}
+    tallies, spikes = tally_map(source, widths, runner)
+    models = fit_groups(tallies, groups)
+    return {c: Fitted(source, c, models[c], spikes[c]) for c in chromosomes}
+
+
+def fit_groups(
+    tallies: Mapping[Chromosome, Tally], groups: Sequence[Sequence[Chromosome]]
+) -> dict[Chromosome, Expected]:
+    """Fit one decay to each group of chromosomes."""
+    models: dict[Chromosome, Expected] = {}
+    for group in groups:
+        models.update(zip(group, fit_expected([tallies[member] for member in group]), strict=True))
+    return models
+
+
+def tally_map(
+    source: ContactMap, widths: Mapping[Chromosome, int], runner: Runner
+) -> tuple[dict[Chromosome, Tally], dict[Chromosome, Entries]]:
+    """Tally each chromosome's band of this width, and return too the reads that were set aside."""
+    members = list(widths)
     piled = {member: np.zeros(member.n_bins, bool) for member in members}
-    tallies, spikes = _read(source, piled, width, runner)
+    tallies, spikes = _read(source, piled, widths, runner)
     for _ in range(MOST_REREADS):
         found = {member: piled_bins(tallies[member].bin_reads) for member in members}
         members = [member for member in members if found[member].any()]
         if not members:
             break
         changed = {member: piled[member] | found[member] for member in members}
-        new_tallies, new_spikes = _read(source, changed, width, runner)
+        new_tallies, new_spikes = _read(source, changed, widths, runner)
         piled, tallies, spikes = piled | changed, tallies | new_tallies, spikes | new_spikes
-    if count := sum(int(piled[chromosome].sum()) for chromosome in chromosomes):
+    if count := sum(int(bins.sum()) for bins in piled.values()):
         log.info("Bins set aside for holding over ten times their neighbours' reads: %d", count)
-
-    models: dict[Chromosome, Expected] = {}
-    for group in groups:
-        models.update(zip(group, fit_expected([tallies[member] for member in group]), strict=True))
-    return {c: Fitted(source, c, models[c], spikes[c]) for c in chromosomes}
+    return tallies, spikes
 
 
 def _read(
-    source: ContactMap, piled: Mapping[Chromosome, np.ndarray], width: int, runner: Runner
+    source: ContactMap,
+    piled: Mapping[Chromosome, np.ndarray],
+    widths: Mapping[Chromosome, int],
+    runner: Runner,
 ) -> tuple[dict[Chromosome, Tally], dict[Chromosome, Entries]]:
     """Tally these chromosomes, setting aside spikes and all the reads of the piled bins."""
 
     def part(stretch: Stretch) -> list[Entries]:
+        width = widths[stretch.chromosome]
         pixels = source.entries(stretch.chromosome, stretch.start, stretch.stop, width)
         rows, distances, counts = pixels
         excess = excess_reads(pixels, width, partial(source.band, stretch.chromosome))
@@ -84,11 +104,10 @@ def _read(
         excess = np.where(bins[rows] | bins[rows + distances], counts, excess)
         return [Entries(rows[v > 0], distances[v > 0], v[v > 0]) for v in (counts - excess, excess)]
 
-    tallies = {chromosome: Tally.empty(chromosome.n_bins, width) for chromosome in piled}
+    tallies = {one: Tally.empty(one.n_bins, widths[one]) for one in piled}
     spikes = {chromosome: [NO_SPIKES] for chromosome in piled}
-    for stretch, (kept, aside) in runner.map(
-        "Reading", part, split(piled, PIXELS_PER_STRETCH // width)
-    ):
+    stretches = [s for one in piled for s in split([one], PIXELS_PER_STRETCH // widths[one])]
+    for stretch, (kept, aside) in runner.map("Reading", part, stretches):
         tallies[stretch.chromosome].add(kept)
         spikes[stretch.chromosome].append(aside)
     return tallies, {chromosome: Entries.joined(parts) for chromosome, parts in spikes.items()}

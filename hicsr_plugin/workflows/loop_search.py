@@ -69,9 +69,10 @@ class LoopSearch(Search):
             may_be_noise=False,
         )
 
-    def view(self, stretch: Stretch) -> View:
+    def view(self, stretch: Stretch, width: int) -> View:
         """Read a stretch against its local background."""
-        whole = loops.view(self.survey(stretch, self._width), self._dispersion, stretch.offset)
+        land = self.survey(stretch, min(self._width, width + loops.EXTRA_DIAGONALS))
+        whole = loops.view(land, self._dispersion, stretch.offset)
         own = whole.part(slice(loops.HALO, -loops.HALO), slice(0, None))
         return replace(own, baseline=own.baseline * self.inside(stretch, own.baseline.shape[1]))
 

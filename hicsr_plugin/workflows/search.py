@@ -14,6 +14,7 @@ from hicsr_plugin.call import loops, tiles
 from hicsr_plugin.call.background import Landscape, survey
 from hicsr_plugin.call.design import Design
 from hicsr_plugin.call.view import View, absorbed_biases
+from hicsr_plugin.maps.expected import Expected
 from hicsr_plugin.maps.pixels import Pixels
 from hicsr_plugin.maps.source import Chromosome, ContactMap
 from hicsr_plugin.maps.stretch import Stretch, spread
@@ -26,6 +27,8 @@ from hicsr_plugin.workflows.expected import Fitted
 from hicsr_plugin.workflows.runner import Runner, progress_bar
 
 SURVEY_BINS, SURVEY_PIXELS = 128, 400_000
+# One regression costs little, so the biases that the baseline holds rest on a larger sample.
+BASELINE_PIXELS = 600_000
 FEWEST_PIXELS, FEWEST_READS = 50, 20
 LEAST_STORED = 0.1
 
@@ -62,8 +65,8 @@ class Search(ABC):
         return settings
 
     @abstractmethod
-    def view(self, stretch: Stretch) -> View:
-        """Read a stretch's own rows."""
+    def view(self, stretch: Stretch, width: int) -> View:
+        """Read a stretch's own rows: at least ``width`` diagonals, of those that are searched."""
 
     @abstractmethod
     def probabilities(self, fit: Fit) -> Iterator[Pixels]:
@@ -80,15 +83,7 @@ class Search(ABC):
     def fit(self, settings: Settings) -> tuple[Fit | None, list[Fit]]:
         """Fit the mixture as `fit_mixture` does, unless there is next to nothing to fit it to."""
         expected = {span: self.models[span.chromosome].expected for span in self.spans.values()}
-        distances = range(self.shortest, self.distance + 1)
-        chosen = tiles.choose_tiles(expected, distances, self.sample_pixels)
-
-        def cut(stretch: Stretch) -> list[View]:
-            whole = self.view(stretch)
-            parts = (whole.part(slice(0, None), slice(d, d + tiles.SIDE)) for d in chosen[stretch])
-            return [part.trimmed() for part in parts if part.baseline.any()]
-
-        views = [v for _, some in self.runner.map("Sampling", cut, list(chosen)) for v in some]
+        views = self._sample(expected, self.sample_pixels)
         counts = np.concatenate([[], *(view.counts[view.baseline > 0] for view in views)])
         if len(counts) < FEWEST_PIXELS or counts.sum() < FEWEST_READS:
             return None, []
@@ -98,10 +93,20 @@ class Search(ABC):
         ]
         self.design = self.design.filled(np.concatenate(covered))
         sample = Sample.of([view.lattice(self.design) for view in views], self.design.names)
-        absorbed = absorbed_biases(views, self.design)
+        absorbed = absorbed_biases(self._sample(expected, BASELINE_PIXELS), self.design)
         with progress_bar("Fitting", None, "iterations", self.runner.progress) as bar:
             work, settings = self.runner.executor.map, self.adjusted(settings)
             return fit_mixture(sample, settings, self.key("fit"), absorbed, work, bar.update)
+
+    def _sample(self, expected: dict[Stretch, Expected], pixels: int) -> list[View]:
+        chosen = tiles.choose_tiles(expected, range(self.shortest, self.distance + 1), pixels)
+
+        def cut(stretch: Stretch) -> list[View]:
+            whole = self.view(stretch, max(chosen[stretch]) + tiles.SIDE)
+            parts = (whole.part(slice(0, None), slice(d, d + tiles.SIDE)) for d in chosen[stretch])
+            return [part.trimmed() for part in parts if part.baseline.any()]
+
+        return [v for _, some in self.runner.map("Sampling", cut, list(chosen)) for v in some]
 
     def key(self, name: str) -> int:
         """Derive the sampler's 64-bit key for one named use of the seed."""
