@@ -10,7 +10,7 @@ import pandas as pd
 
 from hicsr_plugin import simulate_map
 from hicsr_plugin.maps.recipe import Recipe
-from hicsr_plugin.report.heatmaps import compare_maps
+from hicsr_plugin.report.heatmaps import Frame, compare_maps
 
 BIN_SIZE = 10_000
 SHOWN = slice(400, 600)
@@ -39,9 +39,8 @@ def main(folder: Path) -> None:
         title: cooler.Cooler(str(path)).matrix(balance=False)[SHOWN, SHOWN]
         for title, path in files.items()
     }
-    figure = compare_maps(
-        matrices, SHOWN.start * BIN_SIZE, BIN_SIZE, {after: called, hidden: planted}
-    )
+    frame = Frame("chr1", SHOWN.start * BIN_SIZE, SHOWN.stop * BIN_SIZE)
+    figure = compare_maps(frame, matrices, {after: called, hidden: planted})
     figure.savefig(folder / "demo.png", dpi=110)
     print(f"Wrote {folder / 'demo.png'}")
 

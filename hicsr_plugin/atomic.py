@@ -1,9 +1,12 @@
 """Write files under temporary names, so that a failure leaves no part of one."""
 
 import os
+import re
 import secrets
+import shutil
+import socket
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from hicsr_plugin.errors import InputError
@@ -11,32 +14,40 @@ from hicsr_plugin.errors import InputError
 
 @contextmanager
 def atomic_outputs(targets: Sequence[Path], inputs: Sequence[Path] = ()) -> Iterator[list[Path]]:
-    """Yield a temporary path beside each target, and rename them all if the block succeeds.
+    """Yield a temporary path for each target, and rename them all if the block succeeds.
 
-    A target that cannot be written, or that is one of ``inputs``, is refused before the block.
+    Each lies alone in a hidden folder beside its target, which may hold scratch files too. A target
+    that cannot be written, or that is one of ``inputs``, is refused before the block.
     """
     check_outputs(targets, inputs)
     final = [Path(os.path.realpath(target)) for target in targets]
-    temporary: list[Path] = []
-    try:
+    with ExitStack() as cleanup:
+        temporary = []
         for target, resolved in zip(targets, final, strict=True):
-            path = resolved.with_name(f".{resolved.name[:40]}.{secrets.token_hex(4)}.tmp")
+            prefix = f".{resolved.name[:40]}.{socket.gethostname()}."
+            _remove_abandoned(resolved.parent, prefix)
+            folder = resolved.with_name(f"{prefix}{os.getpid()}.{secrets.token_hex(4)}.tmp")
+            cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
             try:
-                path.touch(exist_ok=False)
+                folder.mkdir()
             except OSError as error:
                 raise InputError(f"cannot write {target}: {error.strerror}") from error
-            temporary.append(path)
+            temporary.append(folder / "partial")
         yield temporary
+        for path in temporary:
+            # A network disk may report that it is full only now.
+            with path.open("r+b") as file:
+                os.fsync(file)
         for path, resolved in zip(temporary, final, strict=True):
             path.replace(resolved)
-    finally:
-        for path in temporary:
-            path.unlink(missing_ok=True)
 
 
 def check_outputs(targets: Sequence[Path], inputs: Sequence[Path]) -> None:
     """Refuse targets that cannot be written or are inputs, before any work is spent on them."""
-    for target in targets:
+    resolved = [os.path.realpath(target) for target in targets]
+    for target, real in zip(targets, resolved, strict=True):
+        if resolved.count(real) > 1:
+            raise InputError(f"{target} is named for two outputs; choose another name for one")
         _check_target(target, inputs)
 
 
@@ -49,7 +60,19 @@ def _check_target(target: Path, inputs: Sequence[Path]) -> None:
         return
     if not target.is_file():
         raise InputError(f"cannot write {target}: it is a folder or a device; name a file")
-    if any(target.samefile(path) for path in inputs):
+    if any(path.exists() and target.samefile(path) for path in inputs):
         raise InputError(f"writing {target} would overwrite the input; choose another name")
     if not os.access(target, os.W_OK):
         raise InputError(f"cannot write {target}: it is read-only")
+
+
+def _remove_abandoned(folder: Path, prefix: str) -> None:
+    """Remove what a killed run on this machine left of the same output."""
+    for path in folder.glob(".*.tmp"):
+        if match := re.fullmatch(re.escape(prefix) + r"(\d{1,9})\.[0-9a-f]{8}\.tmp", path.name):
+            try:
+                os.kill(int(match[1]), 0)
+            except ProcessLookupError:
+                shutil.rmtree(path, ignore_errors=True)
+            except PermissionError:
+                continue

@@ -1,5 +1,9 @@
 """The error that the library raises for a user's mistake."""
 
+from collections.abc import Sequence
+
+NAMES_IN_MESSAGE = 8
+
 
 class InputError(ValueError):
     """A file or setting cannot be used. The message is one line: the cause and the way out."""
@@ -9,3 +13,9 @@ def require_between(words: str, value: float, least: float, most: float) -> None
     """Refuse a setting outside its limits, or NaN. ``words`` name it in the message."""
     if not least <= value <= most:
         raise InputError(f"{words} must lie between {least:g} and {most:,.10g}, not {value}")
+
+
+def some(names: Sequence[str]) -> str:
+    """List the first few names, for a message."""
+    more = len(names) - NAMES_IN_MESSAGE
+    return ", ".join(names[:NAMES_IN_MESSAGE]) + (f" and {more} more" if more > 0 else "")

@@ -69,13 +69,18 @@ def test_no_loops_is_a_result(tmp_path, capsys):
         ("-m balanced.cool", "not read counts"),
         ("-m in.cool::/resolutions/5", "no map at"),
         ("-m in.cool --chromosomes 1", "no chromosome 1; it has chr1"),
+        ("-m in.cool --resolutions 5000", "no resolution 5000; it has 10000"),
+        ("-m in.cool --plot chr9", "no chromosome chr9"),
+        ("-m in.cool --plot chr1 --plotFile a.jpg", "name the plot .png"),
+        ("-m in.cool --report absent/a.html", "no folder"),
+        ("-m in.cool -o hard", "overwrite the input"),
         ("-m in.cool -t 0", "at least 1"),
         ("-m in.cool --maxDistance 200", "too short"),
         ("-m in.cool --maxDistance 2Mb", "invalid int"),
         ("-m in.cool -o absent/out", "no folder"),
         ("-m in.cool -o .", "folder"),
         ("-m in.cool -o link", "overwrite the input"),
-        ("-m in.cool -o out.mcool::/resolutions/10000", "zoomify"),
+        ("-m in.cool -o out.mcool::/resolutions/10000", "whole .cool files"),
     ],
 )
 def test_a_mistake_gets_one_line_and_no_file(
@@ -84,6 +89,7 @@ def test_a_mistake_gets_one_line_and_no_file(
     monkeypatch.chdir(tmp_path)
     shutil.copy(genome, "in.cool")
     Path("link").symlink_to("in.cool")
+    Path("hard").hardlink_to("in.cool")
     Path("text.cool").write_text("chr1\t0\t10\n")
     Path("cut.cool").write_bytes(genome.read_bytes()[:30_000])
     write_matrix("balanced.cool", np.full((9, 9), 0.25), {"a": 9}, "f8")

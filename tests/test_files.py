@@ -14,7 +14,6 @@ from scipy.linalg import block_diag
 
 from hicsr_plugin import InputError
 from hicsr_plugin.atomic import atomic_outputs
-from hicsr_plugin.maps import source as source_module
 from hicsr_plugin.maps.balance import Balancer
 from hicsr_plugin.maps.pixels import band_pixels
 from hicsr_plugin.maps.source import ContactMap
@@ -46,7 +45,7 @@ def test_file_to_band_to_file_keeps_the_cis_band(tmp_path_factory, sizes, width,
 
 def test_blocks_of_any_size_give_the_same_band(genome, monkeypatch):
     whole = first_band(genome, 50)
-    monkeypatch.setattr(source_module, "PIXELS_PER_READ", 70)
+    monkeypatch.setattr("hicsr_plugin.maps.formats.store.PIXELS_PER_READ", 70)
     assert first_band(genome, 50) == whole
 
 
@@ -78,24 +77,12 @@ def test_values_that_are_not_reads_are_refused(tmp_path, value):
         first_band(path)
 
 
-def test_pixels_below_the_diagonal_are_refused(tmp_path):
+def test_a_lower_half_that_differs_from_the_upper_is_refused(tmp_path):
     path = write_matrix(tmp_path / "a.cool", MATRIX, {"a": 3})
     with h5py.File(path, "r+") as file:
         file["pixels/bin2_id"][2] = 0
     with pytest.raises(InputError, match="below the diagonal"):
         first_band(path)
-
-
-def test_a_map_inside_a_file_is_found_or_asked_for(tmp_path):
-    path = tmp_path / "a.mcool"
-    write_matrix(f"{path}::/resolutions/10000", MATRIX, {"a": 3})
-    assert first_band(path) == BAND
-    write_matrix(f"{path}::/resolutions/20000", 2 * MATRIX, {"a": 3}, mode="a")
-    assert first_band(f"{path}::resolutions/10000") == BAND
-    with pytest.raises(InputError, match=r"several maps.*::/resolutions/10000"):
-        ContactMap(path)
-    with pytest.raises(InputError, match="no map at /resolutions/5000"):
-        ContactMap(f"{path}::/resolutions/5000")
 
 
 def test_rounding_for_compression_is_tiny():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import hicsr_plugin
-from hicsr_plugin.cli.common import Parser, reporting
+from hicsr_plugin.cli.common import Parser, reporting, show_written
 from hicsr_plugin.mixture.settings import FAMILIES
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         help="Loops are foci above their local background. Contacts are all pixels above their "
         "distance and biases, as in the paper. (Default: %(default)s)",
     )
+    parser.add_resolutions("Bin sizes to search in turn, from a file that has several.")
     parser.add_chromosomes("Chromosomes to search.")
     add("--region", help="One region to search, such as chr1:160Mb-180Mb. (Default: none)")
     add(
@@ -54,6 +55,7 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     )
     _add_files(parser.add_argument_group("Covariates and annotation, all optional").add_argument)
     _add_model(parser.add_argument_group("The model").add_argument)
+    parser.add_pictures("the map with its probabilities and calls")
     parser.add_seed()
     parser.add_threads()
     return parser.finish()
@@ -144,9 +146,16 @@ def main(args: Sequence[str] | None = None) -> None:
     if len(options["covariates"]) < len(named):
         parser.error("two covariates have the same name")
     options["offset"] = not options.pop("no_offset")
+    matrix, output = options.pop("matrix"), options.pop("out_file_name")
+    resolutions = list(dict.fromkeys(options.pop("resolutions") or [None]))
+    if len(resolutions) > 1 and (
+        output or options["plot_file"] or isinstance(options["report"], str)
+    ):
+        parser.error("each resolution has files of its own, so name no file, or one resolution")
     with reporting(parser.prog):
         call = getattr(hicsr_plugin, f"call_{options.pop('mode')}")
-        _show(call(options.pop("matrix"), options.pop("out_file_name"), progress=True, **options))
+        for resolution in resolutions:
+            _show(call(matrix, output, resolution=resolution, progress=True, **options))
 
 
 def _show(results: "Results") -> None:
@@ -166,4 +175,6 @@ def _show(results: "Results") -> None:
     print(f"{fit[mode]} {noun} at a false discovery rate of {fit['fdr']:g}")
     for group, classes in fit["annotation"].items():
         print(f"By {group}:", ", ".join(f"{name} {c['share']:.1%}" for name, c in classes.items()))
-    print(f"Wrote {results.bedpe}, {results.cool}, {results.tsv} and {results.json}")
+    show_written(
+        results.bedpe, results.cool, results.tsv, results.json, results.plot, results.report
+    )

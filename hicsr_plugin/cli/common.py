@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import NoReturn
 
 from hicsr_plugin import __version__
@@ -28,7 +29,36 @@ class Parser(argparse.ArgumentParser):
             "--matrix",
             "-m",
             required=True,
-            help=f"{what}, as file.cool or file.mcool::/resolutions/N.",
+            help=f"{what}, as .cool, .mcool, .hic or .h5. file::GROUP names one map of "
+            "several, such as file.scool::/cells/NAME.",
+        )
+
+    def add_resolutions(self, what: str) -> None:
+        """Add ``--resolutions``."""
+        self.optional.add_argument(
+            "--resolutions",
+            nargs="+",
+            type=int,
+            metavar="BP",
+            help=f"{what} (Default: the one nearest to 10 kb)",
+        )
+
+    def add_pictures(self, what: str) -> None:
+        """Add ``--plot``, ``--plotFile`` and ``--report``."""
+        add = self.add_argument_group("Pictures").add_argument
+        add("--plot", metavar="REGION", help=f"Draw {what}, in a region such as chr1:5Mb-7Mb.")
+        add(
+            "--plotFile",
+            metavar="FILE",
+            help="The plot's .png, .pdf or .svg. (Default: a .png beside the output)",
+        )
+        add(
+            "--report",
+            nargs="?",
+            const=True,
+            default=False,
+            metavar="FILE",
+            help="Write one self-contained HTML page: to FILE, or beside the output.",
         )
 
     def add_chromosomes(self, what: str) -> None:
@@ -99,6 +129,11 @@ def reporting(prog: str) -> Iterator[None]:
             _fail(prog, "out of memory; try fewer --threads or a smaller --maxDistance", 1)
         except KeyboardInterrupt:
             _fail(prog, "interrupted", 130)
+
+
+def show_written(*paths: Path | None) -> None:
+    """Name the files that were written."""
+    print("Wrote", ", ".join(str(path) for path in paths if path))
 
 
 def _fail(prog: str, message: str, status: int) -> NoReturn:

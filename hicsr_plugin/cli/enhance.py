@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import hicsr_plugin
-from hicsr_plugin.cli.common import Parser, reporting
+from hicsr_plugin.cli.common import Parser, reporting, show_written
 
 
 def parse_arguments(args: Sequence[str] | None = None) -> Parser:
@@ -19,8 +19,10 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         "--outFileName",
         "-o",
         metavar="FILE",
-        help="The .cool to write. (Default: NAME.enhanced.cool, beside the input)",
+        help="The .cool or .mcool to write. (Default: NAME.enhanced.cool beside the input, or "
+        "NAME.enhanced.mcool for a whole .mcool or .hic)",
     )
+    parser.add_resolutions("Bin sizes to enhance, from a file that has several.")
     parser.add_chromosomes("Chromosomes to enhance; the others are copied unchanged.")
     parser.add_max_distance("How far from the diagonal to enhance")
     add("--model", metavar="FILE", help="A model from hicTrainGAN. (Default: the shipped one)")
@@ -43,6 +45,7 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         "as rounding adds noise to small counts. (Default: fractions)",
     )
     add("--noBalance", action="store_true", help="Write no weight column. (Default: balance)")
+    parser.add_pictures("the map before and after")
     parser.add_seed()
     parser.add_threads()
     return parser.finish()
@@ -56,6 +59,7 @@ def main(args: Sequence[str] | None = None) -> None:
         result = hicsr_plugin.enhance_map(
             options.matrix,
             options.outFileName,
+            resolutions=options.resolutions,
             chromosomes=options.chromosomes,
             max_distance=options.maxDistance,
             model=options.model,
@@ -63,8 +67,11 @@ def main(args: Sequence[str] | None = None) -> None:
             scale=options.scale,
             integer=options.integer,
             balance=not options.noBalance,
+            plot=options.plot,
+            plot_file=options.plotFile,
+            report=options.report,
             seed=options.seed,
             threads=options.threads,
             progress=True,
         )
-        print(f"Wrote {result.path}")
+        show_written(result.path, result.plot, result.report)

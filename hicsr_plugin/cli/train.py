@@ -30,7 +30,7 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         nargs="+",
         required=True,
         metavar="MATRIX",
-        help="Deep maps of raw counts, as file.cool or file.mcool::/resolutions/N.",
+        help="Deep maps of raw counts, as .cool, .mcool, .hic or .h5.",
     )
     parser.required.add_argument(
         "--outFileName",

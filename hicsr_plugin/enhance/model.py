@@ -21,6 +21,7 @@ ALIGNMENT = 16
 # The U-Net and the networks along the bins together see this many rows each way.
 CONTEXT = 128
 TILES_PER_CALL = 64
+BYTES_PER_PIXEL = 190
 LEAST_RATE = 1e-6
 PIXELS_PER_STRETCH, SHORTEST_STRETCH = 1_000_000, 2048
 
@@ -33,6 +34,16 @@ def working_width(distance: int) -> int:
 def stretch_length(distance: int) -> int:
     """Return how many rows to estimate at once, so that their context costs little beside them."""
     return max(PIXELS_PER_STRETCH // working_width(distance), SHORTEST_STRETCH)
+
+
+def stretch_memory(distance: int) -> float:
+    """Return the bytes that estimating one stretch takes, with its context."""
+    width = working_width(distance)
+    return (
+        BYTES_PER_PIXEL
+        * width
+        * (stretch_length(distance) + width + 3 * WINDOW_WIDTH + 2 * CONTEXT)
+    )
 
 
 def _round_up(length: int, step: int = ALIGNMENT) -> int:

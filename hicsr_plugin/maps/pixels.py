@@ -5,7 +5,8 @@ from scipy.sparse import csr_array
 
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.band import entries
-from hicsr_plugin.maps.source import OBSERVED_COLUMN, row_indices
+from hicsr_plugin.maps.formats.store import OBSERVED_COLUMN, row_indices
+from hicsr_plugin.maps.source import ESTIMATE_DTYPE
 
 Pixels = dict[str, np.ndarray]
 
@@ -61,5 +62,6 @@ def whole_counts(pixels: Pixels, rng: np.random.Generator) -> Pixels:
         )
     keep = (counts > 0) | (pixels[OBSERVED_COLUMN] > 0)
     return {
-        name: column[keep] for name, column in (pixels | {"count": counts.astype("i4")}).items()
+        name: column[keep]
+        for name, column in (pixels | {"count": counts.astype(ESTIMATE_DTYPE)}).items()
     }

@@ -1,24 +1,32 @@
-"""Open a cooler of raw reads, and read it a run of rows at a time."""
+"""Open a map of raw reads in any format, and read it a run of rows at a time."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
-import cooler
-import h5py
 import numpy as np
-import pandas as pd
 from scipy.sparse import csr_array
 
-from hicsr_plugin.errors import InputError
+from hicsr_plugin.errors import InputError, some
 from hicsr_plugin.maps.band import Entries
+from hicsr_plugin.maps.formats.store import METADATA_KEY, OBSERVED_COLUMN, row_indices
+from hicsr_plugin.maps.locate import USUAL_BIN_SIZE, locate, reading
+from hicsr_plugin.maps.reads import roughness
 
-OBSERVED_COLUMN = "observed"
-METADATA_KEY = "hicsr_plugin"
-PIXELS_PER_READ = 2_000_000
-NAMES_IN_MESSAGE = 8
+log = logging.getLogger(__name__)
+
+# Rounded estimates are stored in this type, which is all of their history that coarsening keeps.
+ESTIMATE_DTYPE = np.dtype("u4")
+# Below these, a map of that type is refused, and any other is doubted.
+ROUGHNESS_LIMITS = (0.85, 0.6)
+SAMPLE_SHAPE = (600, 64)
+REBIN = (
+    "`cooler dump -t chroms in.cool > sizes; cooler dump --join in.cool | cooler cload pairs -0 "
+    "-c1 1 -p1 2 -c2 4 -p2 5 --field count=7 sizes:10000 - out.cool`"
+)
 
 
 @dataclass(frozen=True)
@@ -31,51 +39,46 @@ class Chromosome:
 
 
 class ContactMap:
-    """The observed reads of a cooler: ``count``, or ``observed`` if the map is an enhanced one.
+    """The observed reads of a map: ``count``, or ``observed`` if the map is an enhanced one.
 
-    No file stays open, so an instance can be shared by threads or sent to another process.
+    An instance can be shared by threads or sent to another process.
     """
 
-    def __init__(self, uri: str | os.PathLike[str], as_reads: bool = True) -> None:
-        """Open ``file.cool`` or ``file.mcool::/resolutions/N``, or raise `InputError`.
+    def __init__(
+        self,
+        uri: str | os.PathLike[str],
+        as_reads: bool = True,
+        bin_size: int | None = None,
+        near: int = USUAL_BIN_SIZE,
+    ) -> None:
+        """Open the map that `locate` finds, or raise `InputError`.
 
         Without ``as_reads``, the values are ``count`` in any map, and may be fractions.
         """
         self._as_reads = as_reads
-        self.path, self.group = _locate(os.fspath(uri))
-        self.uri = str(self.path) if self.group == "/" else f"{self.path}::{self.group}"
+        self.location = locate(os.fspath(uri), bin_size, near)
+        self.path, self.uri = self.location.path, self.location.uri
         self.name = self.path.name + self.uri.removeprefix(str(self.path))
-        try:
-            self._read_header()
-        except (OSError, KeyError) as error:
-            raise InputError(f"{self.uri} is damaged or incomplete: {error}") from error
-
-    def _read_header(self) -> None:
-        clr = cooler.Cooler(self.uri)
-        if clr.binsize is None:
-            raise InputError(
-                f"{self.uri} has bins of unequal size, such as restriction fragments; "
-                "rebuild it with fixed bins (hicBuildMatrix --binSize, or cooler cload)"
-            )
-        if clr.storage_mode != "symmetric-upper":
-            raise self._not_upper()
-        info = clr.info
-        self.bin_size = int(clr.binsize)
-        self.assembly = str(info.get("genome-assembly", "unknown"))
-        self.metadata: Any = info.get("metadata", {})
-        self.bins: pd.DataFrame = clr.bins()[["chrom", "start", "end"]][:]
-        with h5py.File(self.path, "r") as file:
-            root = file[self.group]
-            edges = root["indexes/chrom_offset"][:].tolist()
-            self._row_offsets = root["indexes/bin1_offset"][:].astype(np.int64)
-            self.is_enhanced = OBSERVED_COLUMN in root["pixels"]
-            self._column = OBSERVED_COLUMN if self.is_enhanced and self._as_reads else "count"
-            fits_int32 = np.can_cast(root["pixels"][self._column].dtype, np.int32)
-        self.count_dtype = np.dtype(("i4" if fits_int32 else "i8") if self._as_reads else "f4")
+        with reading(self.uri):
+            self.store = self.location.open()
+        self.bins, self.assembly = self.store.bins, self.store.assembly
+        self.metadata: Any = self.store.metadata or {}
+        self.is_enhanced = OBSERVED_COLUMN in self.store.columns
+        self._column = OBSERVED_COLUMN if self.is_enhanced and as_reads else "count"
+        fits_int32 = np.can_cast(self.store.columns[self._column], np.int32)
+        self.count_dtype = np.dtype(("i4" if fits_int32 else "i8") if as_reads else "f4")
+        names = self.bins["chrom"].cat
+        edges = np.searchsorted(names.codes, np.arange(len(names.categories) + 1)).tolist()
         self.chromosomes = [
             Chromosome(str(name), start, stop - start)
-            for name, start, stop in zip(clr.chromnames, edges[:-1], edges[1:], strict=True)
+            for name, start, stop in zip(names.categories, edges[:-1], edges[1:], strict=True)
+            if start < stop
         ]
+        self.bin_size = self._even_bin_size()
+        if bin_size not in (None, self.bin_size):
+            raise InputError(f"{self.uri} has no resolution {bin_size}; it has {self.bin_size}")
+        if as_reads and not self.is_enhanced:
+            self._require_reads()
 
     def select(self, names: Sequence[str] | None) -> list[Chromosome]:
         """Return the named chromosomes in the file's order, or all for ``None``."""
@@ -90,23 +93,31 @@ class ContactMap:
             raise InputError(f"{self.uri} has no chromosome {some(unknown)}; it has {some(known)}")
         return [chromosome for chromosome in self.chromosomes if chromosome.name in wanted]
 
-    def rows(self, start: int, stop: int) -> Iterator[tuple[int, csr_array]]:
+    def rows(
+        self, start: int, stop: int, reach: int | None = None
+    ) -> Iterator[tuple[int, csr_array]]:
         """Yield the upper triangle's rows in blocks of bounded size, each with its first row.
 
-        Rows and columns are genome-wide bin indices. Repeated pixels are summed.
+        Rows and columns are genome-wide bin indices, and repeated pixels are summed. Columns from
+        ``reach`` on may be left empty.
         """
-        while start < stop:
-            limit = self._row_offsets[start] + PIXELS_PER_READ
-            end = int(np.searchsorted(self._row_offsets, limit, "right")) - 1
-            end = min(max(end, start + 1), stop)
-            yield start, self._read_block(start, end)
-            start = end
+        for first, block in self._blocks(start, stop, reach or len(self.bins)):
+            block.data = self._checked(block.data)
+            block.sum_duplicates()
+            block.eliminate_zeros()
+            occupied = np.flatnonzero(np.diff(block.indptr))
+            if (block.indices[block.indptr[occupied]] < first + occupied).any():
+                self._require_symmetric()
+                block.data[block.indices < row_indices(block, first)] = 0
+                block.eliminate_zeros()
+            yield first, block
 
     def entries(self, chromosome: Chromosome, start: int, stop: int, width: int) -> Entries:
         """Read the non-zero pixels of rows ``start`` to ``stop`` of a chromosome's band."""
         offset, end = chromosome.offset, chromosome.offset + chromosome.n_bins
         parts = [Entries(np.zeros(0, int), np.zeros(0, int), np.zeros(0, self.count_dtype))]
-        for first, block in self.rows(offset + max(start, 0), min(offset + stop, end)):
+        last = min(offset + stop, end)
+        for first, block in self.rows(offset + max(start, 0), last, min(last + width, end)):
             rows = row_indices(block, first)
             distances = block.indices - rows
             keep = (distances < width) & (block.indices < end)
@@ -123,7 +134,7 @@ class ContactMap:
     def cis_totals(self, chromosome: Chromosome) -> tuple[float, float]:
         """Return a chromosome's reads at all distances, and its largest count."""
         total, largest, end = 0.0, 0.0, chromosome.offset + chromosome.n_bins
-        for _, block in self.rows(chromosome.offset, end):
+        for _, block in self.rows(chromosome.offset, end, end):
             counts = block.data[block.indices < end]
             total, largest = total + counts.sum(dtype=float), max(largest, counts.max(initial=0))
         return float(total), float(largest)
@@ -136,29 +147,29 @@ class ContactMap:
                 "names, order or lengths"
             )
 
-    def _read_block(self, start: int, stop: int) -> csr_array:
-        offsets = self._row_offsets[start : stop + 1]
-        if offsets[0] == offsets[-1]:
-            return csr_array((stop - start, len(self.bins)), dtype=self.count_dtype)
-        try:
-            with h5py.File(self.path, "r") as file:
-                pixels = file[self.group]["pixels"]
-                columns = pixels["bin2_id"][offsets[0] : offsets[-1]]
-                counts = pixels[self._column][offsets[0] : offsets[-1]]
-        except (OSError, KeyError) as error:
-            raise InputError(f"{self.uri} is damaged or incomplete: {error}") from error
-        if len(counts) != offsets[-1] - offsets[0] or (columns >= len(self.bins)).any():
-            raise InputError(f"{self.uri} is damaged: its pixels do not match its index")
-        block = csr_array(
-            (self._checked(counts), columns, offsets - offsets[0]),
-            shape=(stop - start, len(self.bins)),
-        )
-        block.sum_duplicates()
-        block.eliminate_zeros()
-        occupied = np.flatnonzero(np.diff(block.indptr))
-        if (block.indices[block.indptr[occupied]] < start + occupied).any():
-            raise self._not_upper()
-        return block
+    def _blocks(self, start: int, stop: int, reach: int) -> Iterator[tuple[int, csr_array]]:
+        with reading(self.uri):
+            yield from self.store.blocks(self._column, start, stop, reach)
+
+    def _even_bin_size(self) -> int:
+        """Only a chromosome's last bin may differ from the others, and none may be missing."""
+        if not self.chromosomes:
+            raise InputError(f"{self.uri} has no bins")
+        starts, ends = (self.bins[name].to_numpy() for name in ("start", "end"))
+        inner = np.ones(len(starts), bool)
+        inner[[c.offset + c.n_bins - 1 for c in self.chromosomes]] = False
+        sizes = (ends - starts)[inner]
+        if len(sizes) == 0:
+            return int((ends - starts).max())
+        if (sizes != sizes[0]).any() or (starts[1:] != ends[:-1])[inner[:-1]].any():
+            first = "convert it to in.cool with hicConvertFormat, and " * (
+                self.location.format == "h5"
+            )
+            raise InputError(
+                f"{self.uri} has bins of unequal size, such as restriction fragments; {first}rebin "
+                f"its raw counts with {REBIN}"
+            )
+        return int(sizes[0])
 
     def _checked(self, counts: np.ndarray) -> np.ndarray:
         if not self._as_reads:
@@ -173,66 +184,61 @@ class ContactMap:
         if wrong.any():
             raise InputError(
                 f"{self.uri} holds values that are not read counts, such as {counts[wrong][0]:g}; "
-                "give the raw map, before any correction or normalisation"
+                "give the raw map, before any correction, normalisation or enhancement"
             )
         return reads
 
-    def _not_upper(self) -> InputError:
-        return InputError(
-            f"{self.uri} stores pixels below the diagonal; rewrite it as an upper triangle "
-            "(cooler dump, then cooler load --input-copy-status duplex)"
-        )
+    def _require_reads(self) -> None:
+        """Refuse this package's own estimates where another tool has dropped their reads."""
+        record = self.metadata.get(METADATA_KEY) if isinstance(self.metadata, dict) else None
+        is_ours = isinstance(record, dict) and record.get("format") in ("enhanced map", "calls")
+        is_marked, rough = self.store.columns["count"] == ESTIMATE_DTYPE, self._roughness()
+        if is_ours or (is_marked and rough < ROUGHNESS_LIMITS[0]):
+            raise InputError(
+                f"{self.uri} holds estimates that are not read counts, as when an enhanced map is "
+                "coarsened; give the raw map"
+            )
+        if rough < ROUGHNESS_LIMITS[1]:
+            log.warning(
+                "%s is smoother than reads can be; results hold only for raw counts", self.uri
+            )
+        elif is_marked:
+            log.warning(
+                "%s is stored as hicEnhanceGAN --integer stores its estimates; results hold only "
+                "if it is raw counts",
+                self.uri,
+            )
+
+    def _roughness(self) -> float:
+        """Measure the rows around the file's middle pixel."""
+        offsets = self.store.row_offsets
+        if offsets is None or offsets[-1] == 0:
+            return np.nan
+        middle = int(np.searchsorted(offsets, offsets[-1] // 2, "right")) - 1
+        chromosome = next(c for c in reversed(self.chromosomes) if c.offset <= middle)
+        start = max(middle - chromosome.offset - SAMPLE_SHAPE[0] // 2, 0)
+        return roughness(self.band(chromosome, start, start + SAMPLE_SHAPE[0], SAMPLE_SHAPE[1]))
+
+    def _require_symmetric(self) -> None:
+        if not self._is_symmetric:
+            raise InputError(
+                f"{self.uri} stores pixels below the diagonal that differ from those above it; "
+                "add the two halves with `cooler dump`, then `cooler load`"
+            )
+
+    @cached_property
+    def _is_symmetric(self) -> bool:
+        """Compare the matrix and its transpose by their products with two random vectors."""
+        left, right = np.random.default_rng(0).integers(2**63, size=(2, len(self.bins)), dtype="u8")
+        difference = np.zeros(1, "u8")
+        for first, block in self._blocks(0, len(self.bins), len(self.bins)):
+            rows, columns = row_indices(block, first), block.indices
+            weights = left[rows] * right[columns] - left[columns] * right[rows]
+            values = self._checked(block.data)
+            difference += weights @ (values if self._as_reads else values.view("i4")).astype("u8")
+        return not difference.any()
 
 
 def listed(items: Any) -> list[Any]:
     """Take one name or path as a list of one, and not as a list of its letters."""
     return [items] if isinstance(items, str | int | os.PathLike) else list(items)
-
-
-def row_indices(block: csr_array, first: int) -> np.ndarray:
-    """Return the row of each stored pixel of a block that begins at row ``first``."""
-    return np.repeat(np.arange(first, first + block.shape[0]), np.diff(block.indptr))
-
-
-def _locate(uri: str) -> tuple[Path, str]:
-    """Split a URI into its file and the group that holds a cooler."""
-    name, _, group = uri.partition("::")
-    path = Path(name)
-    if not path.is_file():
-        raise InputError(f"{name} is a folder" if path.is_dir() else f"{name} does not exist")
-    try:
-        if not h5py.is_hdf5(path):
-            raise InputError(
-                f"{name} is not a .cool or .mcool file; convert it with hicConvertFormat"
-            )
-        with h5py.File(path, "r") as file:
-            wanted = "/" + group.strip("/")
-            if wanted in file and _is_cooler(file[wanted]):
-                return path, wanted
-            found = _coolers_under(file)
-    except OSError as error:
-        raise InputError(f"{name} cannot be read: {error}") from error
-    if not found:
-        raise InputError(f"{name} holds no cooler; convert it with hicConvertFormat")
-    if len(found) == 1 and not group:
-        return path, found[0]
-    problem = f"has no map at {wanted}" if group else "holds several maps"
-    raise InputError(f"{name} {problem}; name one, as in {name}::{found[0]} (it has {some(found)})")
-
-
-def _is_cooler(node: h5py.HLObject) -> bool:
-    # Judged by its tables, as some writers garble the attribute that names the format.
-    return isinstance(node, h5py.Group) and all(t in node for t in ("bins", "pixels", "indexes"))
-
-
-def _coolers_under(group: h5py.Group) -> list[str]:
-    if _is_cooler(group):
-        return [group.name]
-    children = (child for child in group.values() if isinstance(child, h5py.Group))
-    return sorted((n for c in children for n in _coolers_under(c)), key=lambda n: (len(n), n))
-
-
-def some(names: Sequence[str]) -> str:
-    """List the first few names, for a message."""
-    more = len(names) - NAMES_IN_MESSAGE
-    return ", ".join(names[:NAMES_IN_MESSAGE]) + (f" and {more} more" if more > 0 else "")

@@ -30,6 +30,7 @@ def write_cooler(
     columns: Mapping[str, DTypeLike],
     assembly: str | None = None,
     metadata: Mapping[str, Any] | None = None,
+    group: str = "/",
 ) -> None:
     """Write a cooler from runs of pixels that are sorted, distinct and in the upper triangle."""
     total = 0.0
@@ -43,13 +44,14 @@ def write_cooler(
             yield run
 
     cooler.create_cooler(
-        str(path),
+        f"{path}::{group}",
         bins,
         runs(),
         columns=list(columns),
         dtypes=dict(columns),
         assembly=assembly,
         metadata=json.loads(json.dumps(metadata, default=np.generic.item)),
+        mode="w" if group == "/" else "a",
         ordered=True,
         h5opts=STORAGE,
         boundscheck=False,
@@ -58,7 +60,7 @@ def write_cooler(
     )
     with h5py.File(path, "r+") as file:
         # cooler's own sum is taken in the column's type, and float32 loses digits.
-        file.attrs["sum"] = total if np.dtype(columns["count"]).kind == "f" else int(total)
+        file[group].attrs["sum"] = total if np.dtype(columns["count"]).kind == "f" else int(total)
 
 
 def write_balanced(
@@ -68,14 +70,18 @@ def write_balanced(
     columns: Mapping[str, DTypeLike],
     assembly: str | None = None,
     metadata: Mapping[str, Any] | None = None,
+    group: str = "/",
 ) -> None:
     """Write a cooler as `write_cooler` does, with a ``weight`` column."""
     with tempfile.TemporaryFile(dir=path.parent) as scratch:
         balancer = Balancer(pd.factorize(bins["chrom"])[0], scratch)
-        write_cooler(path, bins, map(balancer.add, _gathered(pixels)), columns, assembly, metadata)
+        runs = map(balancer.add, _gathered(pixels))
+        write_cooler(path, bins, runs, columns, assembly, metadata, group)
         weights, attributes = balancer.weights()
     with h5py.File(path, "r+") as file:
-        file["bins"].create_dataset("weight", data=weights, **STORAGE).attrs.update(attributes)
+        file[group]["bins"].create_dataset("weight", data=weights, **STORAGE).attrs.update(
+            attributes
+        )
     if not attributes["converged"]:
         log.warning(
             "Balancing did not converge: bins' sums have a variance of %.2g", attributes["var"]

@@ -82,9 +82,11 @@ def _scattered(problem: Problem) -> Parameters:
     steps = rng.uniform(1.5, 3, shape) * sample.spread / problem.components
     levels = steps.clip(*np.log(settings.contrast)).cumsum(axis=1)
     levels -= levels[:, :1]
-    # The bulk of the pixels is noise in the first start, and the top component in the last.
+    # The bulk of the pixels is noise in the first start, and the top component in the last,
+    # unless the signal is known to be rare.
+    highest = 1 if settings.lone_log_odds is None else 0.1
     beta = np.tile(sample.pooled, (*shape, 1))
-    beta[..., 0] += levels - levels[:, -1:] * np.linspace(0.1, 1, starts)[:, None]
+    beta[..., 0] += levels - levels[:, -1:] * np.linspace(0.1, highest, starts)[:, None]
     gamma, log_alpha = rng.uniform(0.2, 0.8, starts), np.zeros(shape)
     if problem.components == 1:
         gamma[:] = 0

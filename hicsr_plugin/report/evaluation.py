@@ -1,20 +1,18 @@
 """Draw the figures of an evaluation."""
 
 import pandas as pd
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from hicsr_plugin.evaluate.maps import DEEP, GAUSSIAN, RAW
+from hicsr_plugin.report.style import COLOURS, styled
 
 CURVES = {"pearson": "Pearson r", "mse": "MSE", "psnr": "PSNR (dB)", "ssim": "SSIM"}
 BASELINES = {RAW: "#999999", GAUSSIAN: "#c9a227", DEEP: "black"}
-COLOURS = ("#0050e0", "#d02020", "#109040", "#8040c0", "#00a0b0", "#e060a0")
 
 
-# Labels are users' file names, in which a dollar sign is no formula.
-@rc_context({"text.parse_math": False})
+@styled
 def plot_evaluation(summary: pd.DataFrame, distances: pd.DataFrame) -> Figure:
     """Draw each figure against distance, the spread of counts, and the gains."""
     estimates = [label for label in summary.index if label not in BASELINES]

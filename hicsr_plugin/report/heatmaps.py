@@ -1,33 +1,60 @@
 """Draw maps of one region side by side, with loops marked."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.colors import LogNorm
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
+from hicsr_plugin.report.style import BLUE, styled
 
+
+@dataclass(frozen=True)
+class Frame:
+    """The chromosome and the positions in bp that a square matrix spans."""
+
+    chromosome: str
+    start: int
+    end: int
+
+
+@styled
 def compare_maps(
-    matrices: Mapping[str, np.ndarray], start: int, bin_size: int, loops: Mapping[str, np.ndarray]
+    frame: Frame,
+    counts: Mapping[str, np.ndarray],
+    loops: Mapping[str, np.ndarray],
+    probabilities: Mapping[str, np.ndarray] | None = None,
 ) -> Figure:
-    """Draw square matrices that begin at ``start`` bp on one colour scale, under their titles.
+    """Draw matrices of counts on one colour scale, then of probabilities, under their titles.
 
     ``loops`` gives, for some of the titles, pairs of positions in bp to ring above the diagonal.
     """
-    figure = Figure(figsize=(4.2 * len(matrices) + 0.8, 4.4), layout="constrained")
-    axes = figure.subplots(1, len(matrices), sharey=True, squeeze=False)[0]
-    values = np.concatenate([matrix[matrix > 0] for matrix in matrices.values()])
-    faintest, darkest = np.quantile(values, [0.1, 0.985])
-    norm = LogNorm(faintest, darkest, clip=True)
-    for axis, (title, matrix) in zip(axes, matrices.items(), strict=True):
-        left, right = start / 1e6, (start + len(matrix) * bin_size) / 1e6
-        extent = (left, right, right, left)
-        image = axis.imshow(matrix, "afmhot_r", norm, extent=extent, interpolation="none")
-        if title in loops:
-            rows, columns = loops[title].T / 1e6
-            axis.scatter(
-                columns, rows, s=110, facecolors="none", edgecolors="#0050e0", linewidths=1.1
+    values = np.concatenate([matrix[matrix > 0] for matrix in counts.values()])
+    faintest, darkest = np.quantile(values, [0.1, 0.985]) if len(values) else (1, 1)
+    # The scale starts below the faintest pixels, so that a single read shows.
+    reads: Normalize = LogNorm(min(faintest / 2, darkest / 10), darkest, clip=True)
+    groups = [(counts, "afmhot_r", reads, "reads per pixel")]
+    groups += [(probabilities, "Greys", Normalize(0, 1), "probability")] if probabilities else []
+    n_panels = len(counts) + len(probabilities or ())
+    figure = Figure(figsize=(4.1 * n_panels + 0.9 * len(groups), 4.4), layout="constrained")
+    axes = iter(figure.subplots(1, n_panels, sharey=True, squeeze=False)[0])
+    unit, size = ("Mb", 1e6) if frame.end - frame.start >= 1e6 else ("kb", 1e3)
+    left, right = frame.start / size, frame.end / size
+    for matrices, colours, norm, label in groups:
+        own = [next(axes) for _ in matrices]
+        for axis, (title, matrix) in zip(own, matrices.items(), strict=True):
+            image = axis.imshow(
+                matrix, colours, norm, extent=(left, right, right, left), interpolation="none"
             )
-        axis.set(title=title, xlabel="Mb", xlim=extent[:2], ylim=extent[2:])
-    figure.colorbar(image, ax=axes, label="reads per pixel", shrink=0.8)
+            if title in loops:
+                rows, columns = loops[title].T / size
+                area = np.clip(20_000 / len(matrix), 12, 110)
+                axis.scatter(columns, rows, area, "none", edgecolors=BLUE, linewidths=1)
+            axis.set(title=title, xlim=(left, right), ylim=(right, left))
+            axis.set_xlabel(f"{frame.chromosome} ({unit})")
+            axis.ticklabel_format(useOffset=False)
+            axis.locator_params(nbins=5)
+        bar = figure.colorbar(image, ax=own, label=label, shrink=0.8, format="{x:g}")
+        bar.ax.yaxis.set_minor_formatter("")
     return figure

@@ -4,13 +4,11 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-import cooler
 import numpy as np
 import pandas as pd
 import pybigtools
 
-from hicsr_plugin.errors import InputError
-from hicsr_plugin.maps.source import some
+from hicsr_plugin.errors import InputError, some
 from hicsr_plugin.tracks.genome import Genome
 from hicsr_plugin.tracks.intervals import BED, BEDGRAPH, Format, format_of
 from hicsr_plugin.tracks.sequence import gc_content, is_sequence
@@ -54,7 +52,7 @@ def read_covariate(name: str, path: Path | None, genome: Genome) -> np.ndarray:
 
 
 def _bin_column(name: str, genome: Genome) -> np.ndarray:
-    bins = cooler.Cooler(genome.source.uri).bins()[:].drop(columns=["chrom", "start", "end"])
+    bins = genome.source.store.bin_columns()
     numeric = list(bins.select_dtypes(["number", "bool"]))
     if name not in numeric:
         raise InputError(

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hicsr_plugin.errors import InputError
-from hicsr_plugin.maps.source import ContactMap, some
+from hicsr_plugin.errors import InputError, some
+from hicsr_plugin.maps.source import ContactMap
 from hicsr_plugin.maps.stretch import Stretch
 
 # Chromosomes lie this far apart on the one axis, so that nothing is near across two of them.
@@ -81,6 +81,11 @@ class Genome:
             )
             yield chunk.reset_index(drop=True).iloc[rows].assign(bin=hits, bases=bases)
         self.require_match(path, list(names))
+
+    def describe(self, region: Stretch) -> str:
+        """Write a region as its bins span it."""
+        edges = self._edges[region.offset : region.offset + region.n_bins]
+        return f"{region.chromosome.name}:{edges[0, 0]}-{edges[-1, 1]}"
 
     def region(self, text: str) -> Stretch:
         """Return the bins of ``chr1``, ``chr1:1,000,000-2,000,000`` or ``chr1:1Mb-2.5Mb``."""

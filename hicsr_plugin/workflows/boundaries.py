@@ -5,13 +5,13 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 
 import cooler
 import numpy as np
 import pandas as pd
 
+from hicsr_plugin.imports import import_quietly
 from hicsr_plugin.maps.pixels import band_pixels
 from hicsr_plugin.maps.write import write_balanced
 
@@ -45,16 +45,13 @@ def insulation(band: np.ndarray) -> pd.DataFrame:
 
 @contextmanager
 def quiet_cooltools() -> Iterator[None]:
-    """Silence cooltools, and undo the set-up of root logging that importing it does."""
-    root = logging.getLogger()
-    handlers, level, disabled = root.handlers[:], root.level, root.manager.disable
+    """Import cooltools, and silence it."""
+    disabled = logging.getLogger().manager.disable
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            import_module("cooltools")
+            import_quietly("cooltools")
             yield
     finally:
         logging.disable(disabled)
-        root.handlers[:] = handlers
-        root.setLevel(level)

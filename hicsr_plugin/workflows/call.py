@@ -3,29 +3,36 @@
 import csv
 import json
 import logging
-import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from hicsr_plugin.atomic import atomic_outputs
+from hicsr_plugin.budget import BYTES_PER_BIN, require_memory
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.bedpe import anchor_table, write_intervals
-from hicsr_plugin.maps.source import METADATA_KEY, ContactMap
+from hicsr_plugin.maps.formats.store import METADATA_KEY
+from hicsr_plugin.maps.source import ContactMap
 from hicsr_plugin.maps.write import write_cooler
 from hicsr_plugin.mixture.diagnostics import LARGEST_R_HAT, LEAST_ESS
 from hicsr_plugin.mixture.summary import bias_table, fit_record
 from hicsr_plugin.tracks.annotation import Annotation
 from hicsr_plugin.tracks.genome import Genome
-from hicsr_plugin.workflows.call_inputs import read_design, read_settings, read_spans
+from hicsr_plugin.workflows.call_inputs import (
+    read_annotation,
+    read_design,
+    read_settings,
+    read_spans,
+)
 from hicsr_plugin.workflows.call_options import CallOptions
 from hicsr_plugin.workflows.common import StrPath, output_path, run_record
 from hicsr_plugin.workflows.contact_search import ContactSearch
 from hicsr_plugin.workflows.loop_search import LoopSearch
-from hicsr_plugin.workflows.runner import local_runner
+from hicsr_plugin.workflows.pictures import Pictures
+from hicsr_plugin.workflows.runner import local_runner, thread_count
 from hicsr_plugin.workflows.search import Search
 
 log = logging.getLogger(__name__)
@@ -35,7 +42,7 @@ FIGURES = ["pvalue", "qvalue", "observed", "expected", "enrichment", "probabilit
 
 @dataclass(frozen=True)
 class Results:
-    """The record of the run, the table of biases, and the four files written."""
+    """The record of the run, the table of biases, and the files written."""
 
     fit: dict[str, Any]
     biases: pd.DataFrame
@@ -43,6 +50,8 @@ class Results:
     cool: Path
     json: Path
     tsv: Path
+    plot: Path | None
+    report: Path | None
 
     def read(self) -> pd.DataFrame:
         """Read the calls from the BEDPE."""
@@ -64,7 +73,7 @@ def call_loops(matrix: StrPath, output: StrPath | None = None, **options: Any) -
     """Find the loops of a map: foci above their local background.
 
     Args:
-        matrix: A raw or enhanced map, as ``in.cool`` or ``in.mcool::/resolutions/N``.
+        matrix: A raw or enhanced map, as .cool, .mcool, .hic or .h5, with ``::GROUP`` if need be.
         output: The BEDPE to write; by default ``in.calls.bedpe``. ``NAME.calls.cool``,
             ``NAME.calls.json`` and ``NAME.calls.tsv`` go beside it.
         **options: Those of `hicsr_plugin.CallOptions`.
@@ -89,44 +98,46 @@ def call_contacts(matrix: StrPath, output: StrPath | None = None, **options: Any
 def _call(
     kind: type[Search], matrix: StrPath, output: StrPath | None, options: CallOptions
 ) -> Results:
-    genome = Genome(source := ContactMap(matrix))
+    genome = Genome(source := ContactMap(matrix, bin_size=options.resolution))
     spans, settings = read_spans(genome, options), read_settings(options)
     distance = kind.reach(source, list(spans.values()), options.max_distance)
+    need = kind.memory(distance) * thread_count(options.threads) + BYTES_PER_BIN * len(source.bins)
+    require_memory(need, "give fewer --threads, a smaller --maxDistance or larger bins")
     paths = _result_paths(output_path(source, output, kind.default_name))
+    pictures = Pictures.plan(source, paths[1], options.plot, options.plot_file, options.report)
     record = run_record("calls", source, options.chromosomes, distance)
+    record |= {"mode": kind.mode, **options.record(), "region": None}
     if options.region is not None:
-        (span,) = spans.values()
-        first, last = (source.bins.iloc[span.offset + n] for n in (0, span.n_bins - 1))
-        options = replace(options, region=f"{first.chrom}:{first.start}-{last.end}")
-        log.info("Searching %s", options.region)
-    record |= {"mode": kind.mode, **options.record()}
+        record["region"] = genome.describe(*spans.values())
+        log.info("Searching %s", record["region"])
 
     with (
-        atomic_outputs(paths, [source.path, *options.inputs]) as (bedpe, cool, fit_file, tsv),
+        atomic_outputs([*paths, *pictures.files], [source.path, *options.inputs]) as temporary,
         local_runner(options.threads, options.progress) as runner,
-        tempfile.TemporaryDirectory(".tmp", ".", bedpe.parent) as scratch,
     ):
-        tads, genes = (
-            None if path is None else Path(path) for path in (options.tads, options.genes)
-        )
-        annotation = Annotation(genome, tads, genes)
-        design = read_design(genome, options)
+        bedpe, cool, fit_file, tsv, *drawings = temporary
+        annotation, design = read_annotation(genome, options), read_design(genome, options)
         if source.is_enhanced:
             log.info("The map is enhanced: calling on the observed counts stored in it")
-        search = kind(source, spans, distance, design, options, runner, Path(scratch))
+        search = kind(source, spans, distance, design, options, runner, bedpe.parent)
         fit, tried = search.fit(settings)
-        pixels = search.probabilities(fit) if fit else ()
-        write_cooler(
-            cool, source.bins, pixels, {"count": "f4"}, source.assembly, {METADATA_KEY: record}
-        )
+        pixels, metadata = search.probabilities(fit) if fit else (), {METADATA_KEY: record}
+        write_cooler(cool, source.bins, pixels, {"count": "f4"}, source.assembly, metadata)
         record[kind.mode] = write_intervals(bedpe, _tables(search, annotation))
         record |= search.describe() | {"annotation": annotation.summary()}
         record |= fit_record(fit, tried) if fit else {}
         fit_file.write_text(json.dumps(record, indent=2) + "\n")
-        biases = bias_table(fit)
+        biases, warnings = bias_table(fit), list(_warnings(record))
         biases.to_csv(tsv, sep="\t", index=False, float_format="%.6g")
-    _warn(record)
-    return Results(record, biases, *paths)
+        if drawings:
+            from hicsr_plugin.workflows.call_pictures import CallPictures  # Slow to import.
+
+            CallPictures(search, fit, record, cool).draw(pictures, drawings, warnings)
+    for text in warnings:
+        log.warning("%s", text)
+    return Results(
+        record, biases, paths[0], paths[1], paths[2], paths[3], pictures.plot, pictures.report
+    )
 
 
 def _tables(search: Search, annotation: Annotation) -> Iterator[pd.DataFrame]:
@@ -147,22 +158,21 @@ def _result_paths(bedpe: Path) -> list[Path]:
     return [bedpe, *(bedpe.parent / f"{stem}.calls.{kind}" for kind in kinds)]
 
 
-def _warn(record: dict[str, Any]) -> None:
+def _warnings(record: dict[str, Any]) -> Iterator[str]:
     if not (sampler := record.get("sampler")):
-        log.warning("The part of the map that was searched holds too few reads to fit")
+        yield "The part of the map that was searched holds too few reads to fit"
     elif len(record["components"]) == 1:
-        log.warning("Noise alone explains the counts, so no signal is reported")
-    elif not any(component["listed"] for component in record["components"]):
-        log.warning(
+        yield "Noise alone explains the counts, so no signal is reported"
+    elif record["mode"] == "contacts" and not any(one["listed"] for one in record["components"]):
+        yield (
             "No signal lies clearly above the average pixel, so none is listed. If the noise has "
             "caught depleted pixels, more components may find the enriched ones"
         )
     if sampler and not sampler["converged"]:
-        log.warning(
-            "The chains have not converged after %d iterations: R-hat is up to %.2f (at most %g is "
-            "wanted) and the effective sample size down to %.0f (at least %d). The table of biases "
-            "and any contacts are unreliable; try more iterations, fewer components or a fixed "
-            "gamma",
-            *(sampler["iterations"], sampler["largest_r_hat"], LARGEST_R_HAT),
-            *(sampler["least_ess"], LEAST_ESS),
+        yield (
+            f"The chains have not converged after {sampler['iterations']} iterations: R-hat is up "
+            f"to {sampler['largest_r_hat']:.2f} (at most {LARGEST_R_HAT} is wanted) and the "
+            f"effective sample size down to {sampler['least_ess']:.0f} (at least {LEAST_ESS}). The "
+            "table of biases and any contacts are unreliable; try more iterations, fewer "
+            "components or a fixed gamma"
         )

@@ -7,6 +7,7 @@ from hicsr_plugin.maps.source import Chromosome
 from hicsr_plugin.maps.stretch import Stretch
 from hicsr_plugin.mixture.priors import check_names
 from hicsr_plugin.mixture.settings import Settings, component_names
+from hicsr_plugin.tracks.annotation import Annotation
 from hicsr_plugin.tracks.covariates import read_covariate
 from hicsr_plugin.tracks.genome import Genome
 from hicsr_plugin.tracks.priors import read_priors
@@ -36,6 +37,12 @@ def read_settings(options: CallOptions) -> Settings:
         names = component_names(settings.components, 1 if settings.components > 2 else None)
         check_names(settings.priors, names, ["intercept", "distance", *options.tracks])
     return settings
+
+
+def read_annotation(genome: Genome, options: CallOptions) -> Annotation:
+    """Read the domains and the genes."""
+    tads, genes = (None if path is None else Path(path) for path in (options.tads, options.genes))
+    return Annotation(genome, tads, genes)
 
 
 def read_design(genome: Genome, options: CallOptions) -> Design:

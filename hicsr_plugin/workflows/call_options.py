@@ -14,6 +14,8 @@ class CallOptions:
     """The keyword arguments of `call_loops` and `call_contacts`.
 
     Attributes:
+        resolution: The bin size to take from a file that has several; by default the nearest to
+            10 kb.
         chromosomes: The names to search; by default all.
         region: Instead, one region, such as ``chr2L:84,000-226,000`` or ``chr1:160Mb-180Mb``.
         max_distance: In bp; by default 200 bins for loops, and every distance for contacts.
@@ -32,11 +34,15 @@ class CallOptions:
         burn_in: How many of those iterations to discard; by default half.
         tads: Domains as BED, to mark each call as inside or outside one.
         genes: Genes as GTF, GFF or BED, to mark each anchor as promoter, gene or other.
+        plot: A region to draw.
+        plot_file: Its .png, .pdf or .svg; by default ``NAME.calls.png``.
+        report: The .html page to write, or True for ``NAME.calls.html``.
         seed: The same seed gives the same results, on any number of threads.
         threads: By default the usable cores, up to 8.
         progress: Whether to draw progress bars on standard error.
     """
 
+    resolution: int | None = None
     chromosomes: Sequence[str] | None = None
     region: str | None = None
     max_distance: int | None = None
@@ -55,6 +61,9 @@ class CallOptions:
     burn_in: int | None = None
     tads: StrPath | None = None
     genes: StrPath | None = None
+    plot: str | None = None
+    plot_file: StrPath | None = None
+    report: StrPath | bool = False
     seed: int = 0
     threads: int | None = None
     progress: bool = False
@@ -79,7 +88,6 @@ class CallOptions:
         """Return what a stored result says of the options that the fit does not show."""
         files = {"priors": self.priors, "tads": self.tads, "genes": self.genes}
         return {
-            "region": self.region,
             "fdr": float(self.fdr),
             "seed": int(self.seed),
             "covariates": {name: path and str(path) for name, path in self.tracks.items()},

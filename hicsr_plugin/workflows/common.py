@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hicsr_plugin import __version__
+from hicsr_plugin.budget import gigabytes
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.source import Chromosome, ContactMap
 
@@ -21,10 +22,15 @@ def output_path(source: ContactMap, chosen: StrPath | None, suffix: str) -> Path
     A map inside a file lends its own name too, so that two resolutions never share an output.
     """
     if chosen is None:
-        group = "" if source.group == "/" else "." + source.group.rsplit("/", 1)[-1]
-        stem = source.path.stem if source.path.suffix.endswith("cool") else source.path.name
-        return source.path.with_name(stem + group + suffix)
+        group = source.location.group.rpartition("/")[2].removesuffix(".cool")
+        return beside(source, f".{group}" * bool(group) + suffix)
     return plain_path(chosen)
+
+
+def beside(source: ContactMap, suffix: str) -> Path:
+    """Return the input's path with another ending."""
+    is_known = source.path.suffix in (".cool", ".mcool", ".scool", ".hic", ".h5")
+    return source.path.with_name((source.path.stem if is_known else source.path.name) + suffix)
 
 
 def plain_path(chosen: StrPath) -> Path:
@@ -32,8 +38,8 @@ def plain_path(chosen: StrPath) -> Path:
     path = Path(chosen)
     if "::" in str(path) or path.suffix in (".mcool", ".scool", ".hic", ".h5", ".gz"):
         raise InputError(
-            f"cannot write {path}: maps are written as single .cool files and loops as plain "
-            "BEDPE (`cooler zoomify` makes an .mcool from a .cool)"
+            f"cannot write {path}: maps are written as whole .cool files, or .mcool by "
+            "hicEnhanceGAN, and lists as plain BEDPE"
         )
     return path
 
@@ -48,9 +54,11 @@ def distance_in_bins(
     distance = bins_within(source, max_distance, least)
     distance = min(distance, max(longest - 1, DEFAULT_DISTANCE_BINS))
     if distance > MOST_DISTANCE_BINS:
+        pixels = sum(c.n_bins * min(distance, c.n_bins / 2) for c in chromosomes)
         raise InputError(
-            f"a maximum distance of {max_distance} bp spans more than {MOST_DISTANCE_BINS} bins; "
-            f"give at most {MOST_DISTANCE_BINS * source.bin_size}, or use larger bins"
+            f"a maximum distance of {max_distance} bp spans more than {MOST_DISTANCE_BINS} bins, "
+            f"and makes a band of about {gigabytes(4 * pixels)}; give a --maxDistance of "
+            f"at most {MOST_DISTANCE_BINS * source.bin_size}, or use larger bins"
         )
     return distance
 

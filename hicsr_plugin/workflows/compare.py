@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from hicsr_plugin.atomic import atomic_outputs
-from hicsr_plugin.errors import InputError, require_between
+from hicsr_plugin.errors import InputError, require_between, some
 from hicsr_plugin.evaluate.places import is_near
 from hicsr_plugin.maps.bedpe import write_intervals
-from hicsr_plugin.maps.source import some
 from hicsr_plugin.tracks.genome import CHROMOSOME_SPACING, plain_name
 from hicsr_plugin.tracks.intervals import BEDPE, read_intervals
 from hicsr_plugin.workflows.common import StrPath, plain_path

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hicsr_plugin.budget import gigabytes
 from hicsr_plugin.call import contacts
 from hicsr_plugin.call.dispersion import fit_clumping
 from hicsr_plugin.call.fdr import LEAST_LISTED, q_values
@@ -67,11 +68,17 @@ class ContactSearch(Search):
         pixels = (sizes - widths / 2) @ widths
         if distance > MOST_DISTANCE_BINS or pixels > MOST_PIXELS:
             raise InputError(
-                f"that would search {pixels:.2g} pixels up to {distance:,} bins apart, and the "
-                f"limits are {MOST_PIXELS:.0g} and {MOST_DISTANCE_BINS:,}; give a maximum "
-                "distance, fewer chromosomes or larger bins"
+                f"that would search {pixels:.2g} pixels ({gigabytes(4 * pixels)} as a band) "
+                f"up to {distance:,} bins apart, and the "
+                f"limits are {MOST_PIXELS:.0g} and {MOST_DISTANCE_BINS:,}; give "
+                "--maxDistance, fewer --chromosomes or larger bins"
             )
         return distance
+
+    @staticmethod
+    def memory(distance: int) -> float:
+        """Return what the bands of one stretch need."""
+        return 30 * (contacts.SIDE + 2 * contacts.HALO) * distance
 
     def fit(self, settings: Settings) -> tuple[Fit | None, list[Fit]]:
         """Take the signal out of the baseline with short pilot fits, and then fit in earnest.

@@ -1,43 +1,21 @@
 """Enhance a map from file to file."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from hicsr_plugin.atomic import atomic_outputs
-from hicsr_plugin.enhance.backend import start_backend
-from hicsr_plugin.enhance.corpus import Scale
-from hicsr_plugin.enhance.model import (
-    DEFAULT_MODEL,
-    Model,
-    ModelFile,
-    Subject,
-    stretch_length,
-    working_width,
-)
+from hicsr_plugin.budget import require_disk, require_memory
+from hicsr_plugin.enhance.model import DEFAULT_MODEL, ModelFile
 from hicsr_plugin.errors import InputError
-from hicsr_plugin.maps.pixels import Pixels, overlay, whole_counts
-from hicsr_plugin.maps.source import METADATA_KEY, OBSERVED_COLUMN, Chromosome, ContactMap
-from hicsr_plugin.maps.spikes import add_spikes
-from hicsr_plugin.maps.stretch import Stretch, split
-from hicsr_plugin.maps.write import compressible, write_balanced, write_cooler
-from hicsr_plugin.workflows.check import check_model
-from hicsr_plugin.workflows.common import (
-    StrPath,
-    check_seed,
-    distance_in_bins,
-    output_path,
-    run_record,
-)
-from hicsr_plugin.workflows.expected import Fitted, fit_map
-from hicsr_plugin.workflows.runner import Runner, local_runner
-from hicsr_plugin.workflows.sample import Sample
-from hicsr_plugin.workflows.scales import read_scales
+from hicsr_plugin.maps.source import ContactMap, listed
+from hicsr_plugin.maps.zoom import level_group, zoomify
+from hicsr_plugin.workflows.common import StrPath, beside, check_seed, output_path
+from hicsr_plugin.workflows.enhance_level import Level, Treatment
+from hicsr_plugin.workflows.pictures import Pictures
+from hicsr_plugin.workflows.runner import local_runner
 
 log = logging.getLogger(__name__)
 
@@ -46,16 +24,19 @@ SCALE_LIMITS = (1e-6, 1e6)
 
 @dataclass(frozen=True)
 class Enhanced:
-    """The file written, and the record of its making that it holds in its metadata."""
+    """The files written, and the record that the finest resolution holds in its metadata."""
 
     path: Path
     record: dict[str, Any]
+    plot: Path | None
+    report: Path | None
 
 
 def enhance_map(
     matrix: StrPath,
     output: StrPath | None = None,
     *,
+    resolutions: Sequence[int] | None = None,
     chromosomes: Sequence[str] | None = None,
     max_distance: int | None = None,
     model: StrPath | None = None,
@@ -63,6 +44,9 @@ def enhance_map(
     scale: float = 1.0,
     integer: bool = False,
     balance: bool = True,
+    plot: str | None = None,
+    plot_file: StrPath | None = None,
+    report: StrPath | bool = False,
     seed: int = 0,
     threads: int | None = None,
     progress: bool = False,
@@ -70,8 +54,10 @@ def enhance_map(
     """Estimate the contact rates behind a shallow map, and write them as a cooler.
 
     Args:
-        matrix: Raw counts, as ``in.cool`` or ``in.mcool::/resolutions/N``.
-        output: The .cool to write; by default ``in.enhanced.cool``.
+        matrix: Raw counts, as .cool, .mcool, .hic or .h5, with ``::GROUP`` if need be.
+        output: The .cool or .mcool to write; by default ``in.enhanced.cool``, or
+            ``in.enhanced.mcool`` for a whole .mcool or .hic.
+        resolutions: The bin sizes to enhance; by default the one nearest to 10 kb.
         chromosomes: The names to enhance; by default all. The others pass through.
         max_distance: How far from the diagonal to enhance, in bp; by default 200 bins.
         model: A file from `train_model`; by default the shipped model.
@@ -79,6 +65,9 @@ def enhance_map(
         scale: Multiplies every count. That adds no evidence for a significance test.
         integer: Whether to round counts to whole numbers, at random so as to keep their mean.
         balance: Whether to add a ``weight`` column.
+        plot: A region to draw before and after.
+        plot_file: Its .png, .pdf or .svg; by default ``in.enhanced.png``.
+        report: The .html page to write, or True for ``in.enhanced.html``.
         seed: For the held-back check, adapting and rounding.
         threads: By default the usable cores, up to 8.
         progress: Whether to draw progress bars on standard error.
@@ -89,76 +78,47 @@ def enhance_map(
     check_seed(seed)
     if not SCALE_LIMITS[0] <= scale <= SCALE_LIMITS[1]:
         raise InputError("the scale must lie between {:g} and {:g}".format(*SCALE_LIMITS))
-    source, stored = ContactMap(matrix), ModelFile.read(Path(model or DEFAULT_MODEL))
-    is_paper = stored.header["preset"] == "hicgan"
-    if adapt and is_paper:
+    stored = ModelFile.read(Path(model or DEFAULT_MODEL))
+    if adapt and stored.header["preset"] == "hicgan":
         raise InputError(f"{stored.path} is of the hicgan preset, which cannot be adapted")
-    selected = source.select(chromosomes)
-    distance = distance_in_bins(source, selected, max_distance, 1)
-    path = output_path(source, output, ".enhanced.cool")
+    treatment = Treatment(stored, adapt, scale, integer, balance, seed)
+    sizes = sorted(set(listed(resolutions))) if resolutions else [None]
+    levels = [Level(ContactMap(matrix, bin_size=size), chromosomes, max_distance) for size in sizes]
+    source = levels[0].source
+    path = _output(source, "::" in str(matrix), output, len(levels))
+    groups = [
+        level_group(one.source.bin_size) if path.suffix == ".mcool" else "/" for one in levels
+    ]
+    pictures = Pictures.plan(source, path, plot, plot_file, report)
 
     with (
-        atomic_outputs([path], [source.path, stored.path]) as (temporary,),
+        atomic_outputs([path, *pictures.files], [source.path, stored.path]) as (file, *drawings),
         local_runner(threads, progress) as runner,
     ):
-        fits = fit_map(source, selected, working_width(distance), runner)
-        scales = read_scales(source) if is_paper else dict.fromkeys(fits, Scale())
-        subjects = {c: Subject(fit.read, fit.expected, scales[c]) for c, fit in fits.items()}
-        sample = Sample(subjects, adapt, runner)
-        if source.is_enhanced:
-            log.info("The map is enhanced already: starting from the observed counts stored in it")
-        device = start_backend(runner.workers if adapt else 1, runner.workers)
-        network = stored.load()
-        log.info("Running %s", device.description)
-        record = run_record("enhanced map", source, chromosomes, distance) | {
-            "model": {
-                "name": stored.path.name,
-                "preset": stored.header["preset"],
-                "sha256": stored.sha256,
-            },
-            "device": device.description,
-            "scale": float(scale),
-            "integer": bool(integer),
-            "balanced": bool(balance),
-            "seed": int(seed),
-            "reads_per_contact": sample.clumping.overall,
-            **check_model(network, sample, adapt, seed),
-        }
+        less = "give a smaller --maxDistance, larger bins or"
+        require_memory(max(one.memory(runner.workers) for one in levels), f"{less} fewer --threads")
+        require_disk(sum(one.disk(balance) for one in levels), file.parent, f"{less} --noBalance")
+        for level, group in zip(levels, groups, strict=True):
+            level.write(file, group, treatment, runner)
+        if path.suffix == ".mcool":
+            made = zoomify(
+                file, [one.source.bin_size for one in levels], source.location.levels, balance
+            )
+            log.info("Resolutions in the output: %s", ", ".join(map(str, made)))
+        if drawings:
+            from hicsr_plugin.workflows.enhance_pictures import draw_enhancement  # Slow to import.
 
-        pixels = _estimates(source, network, sample.subjects, fits, distance, runner)
-        if scale != 1:
-            pixels = (run | {"count": run["count"] * np.float32(scale)} for run in pixels)
-        if integer:
-            pixels = map(partial(whole_counts, rng=np.random.default_rng(seed)), pixels)
-        columns = {"count": "i4" if integer else "f4", OBSERVED_COLUMN: source.count_dtype.str}
-        kept = source.metadata if isinstance(source.metadata, dict) else {"input": source.metadata}
-        write = write_balanced if balance else write_cooler
-        write(
-            temporary, source.bins, pixels, columns, source.assembly, kept | {METADATA_KEY: record}
-        )
-    return Enhanced(path, record)
+            enhanced = ContactMap(f"{file}::{groups[0]}", as_reads=False)
+            draw_enhancement(pictures, drawings, source, enhanced, levels[0].fits, levels[0].record)
+    return Enhanced(path, levels[0].record, pictures.plot, pictures.report)
 
 
-def _estimates(
-    source: ContactMap,
-    model: Model,
-    subjects: Mapping[Chromosome, Subject],
-    fits: Mapping[Chromosome, Fitted],
-    distance: int,
-    runner: Runner,
-) -> Iterator[Pixels]:
-    """Yield the whole map's pixels, with estimates in the bands of the subjects."""
-
-    def estimate(stretch: Stretch) -> np.ndarray:
-        fit = fits.get(stretch.chromosome)
-        if fit is None or not fit.is_covered(stretch):
-            return np.zeros((stretch.n_bins, 1), np.float32)
-        subject = subjects[stretch.chromosome]
-        rates = model.estimate(subject, stretch.start, stretch.stop)[:, : distance + 1]
-        # Deeper sequencing would show a spike too; it is only kept from its surroundings.
-        return compressible(add_spikes(rates, stretch.start, fit.spikes))
-
-    length = stretch_length(distance)
-    for stretch, rates in runner.map("Enhancing", estimate, split(source.chromosomes, length)):
-        for first, observed in source.rows(stretch.offset, stretch.offset + stretch.n_bins):
-            yield overlay(observed, first, rates[first - stretch.offset :][: observed.shape[0]])
+def _output(source: ContactMap, is_named: bool, chosen: StrPath | None, n_levels: int) -> Path:
+    """A whole file of several resolutions gives an .mcool, unless a .cool is asked for."""
+    if chosen is None and source.location.levels and not is_named:
+        return beside(source, ".enhanced.mcool")
+    if chosen is not None and Path(chosen).suffix == ".mcool":
+        return Path(chosen)
+    if n_levels > 1:
+        raise InputError(f"cannot write {chosen}: several resolutions need an .mcool")
+    return output_path(source, chosen, ".enhanced.cool")

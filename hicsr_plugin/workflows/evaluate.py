@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hicsr_plugin.atomic import atomic_outputs
+from hicsr_plugin.budget import require_memory
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.evaluate import maps
 from hicsr_plugin.evaluate.places import share_near
@@ -73,8 +74,9 @@ def evaluate_maps(
         InputError: If a file or a setting cannot be used. Nothing is written then.
     """
     check_seed(seed)
-    reference, raw = ContactMap(deep), ContactMap(low)
-    estimates = [ContactMap(matrix, as_reads=False) for matrix in listed(matrices)]
+    reference = ContactMap(deep)
+    raw = ContactMap(low, near=reference.bin_size)
+    estimates = [ContactMap(matrix, False, near=raw.bin_size) for matrix in listed(matrices)]
     for source in (raw, *estimates):
         reference.require_same_bins(source)
     labels = _labels([(source.name, source.uri) for source in estimates])
@@ -96,6 +98,9 @@ def evaluate_maps(
         atomic_outputs(files, inputs) as (picture, *tables),
         local_runner(threads, progress) as runner,
     ):
+        longest = sorted(chromosome.n_bins for chromosome in selected)[-runner.workers :]
+        need = 8 * maps.WIDTH * sum(longest) * (len(sources) + 8)
+        require_memory(need, "give fewer --threads, shorter --chromosomes or larger bins")
         summary, distances, covered = _compare(reference, sources, selected, runner)
         result = Evaluation(summary, distances, loop_lists.score(covered, seed), files)
         frames = (summary.reset_index(), distances, result.loops.reset_index())

@@ -15,7 +15,14 @@ from hicsr_plugin.call.foci import FOCUS
 from hicsr_plugin.call.networks import Networks
 from hicsr_plugin.call.view import View
 from hicsr_plugin.enhance.backend import start_backend
-from hicsr_plugin.enhance.model import Model, ModelFile, Subject, stretch_length, working_width
+from hicsr_plugin.enhance.model import (
+    Model,
+    ModelFile,
+    Subject,
+    stretch_length,
+    stretch_memory,
+    working_width,
+)
 from hicsr_plugin.maps.pixels import Pixels, band_pixels
 from hicsr_plugin.maps.stretch import Stretch
 from hicsr_plugin.maps.write import compressible
@@ -56,6 +63,11 @@ class LoopSearch(Search):
         self._clumping = fit_clumping((land, land.background > 0) for land in sample)
         self._networks = Networks.read()
         self._foci, self._n_bins = [np.zeros(0, FOCUS)], 0
+
+    @staticmethod
+    def memory(distance: int) -> float:
+        """Return what the enhancer needs, which is the most."""
+        return stretch_memory(distance + loops.EXTRA_DIAGONALS)
 
     def adjusted(self, settings: Settings) -> Settings:
         """Bound the signal, and fix the Potts prior unless asked not to."""

@@ -53,11 +53,16 @@ def progress_bar(title: str, total: int | None, unit: str, show: bool) -> tqdm:
     )
 
 
+def thread_count(threads: int | None) -> int:
+    """Return ``threads``, or the default for ``None``."""
+    check_threads(threads)
+    return threads or min(usable_cores(), MOST_DEFAULT_THREADS)
+
+
 @contextmanager
 def local_runner(threads: int | None, progress: bool) -> Iterator[Runner]:
     """Run on ``threads`` threads, or on the usable cores for ``None``."""
-    check_threads(threads)
-    workers = threads or min(usable_cores(), MOST_DEFAULT_THREADS)
+    workers = thread_count(threads)
     executor = ThreadPoolExecutor(workers)
     try:
         # BLAS threads under each worker would only fight over the same cores.

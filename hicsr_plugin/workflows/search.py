@@ -60,6 +60,11 @@ class Search(ABC):
         """Return the largest distance to search in bins, or refuse it."""
         return distance_in_bins(source, [s.chromosome for s in spans], max_distance, cls.shortest)
 
+    @staticmethod
+    @abstractmethod
+    def memory(distance: int) -> float:
+        """Return the bytes that each thread needs."""
+
     def adjusted(self, settings: Settings) -> Settings:
         """Return the user's settings with this mode's own."""
         return settings

@@ -11,10 +11,10 @@ import pandas as pd
 from hicsr_plugin.atomic import atomic_outputs
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.bedpe import anchor_table, write_intervals
+from hicsr_plugin.maps.formats.store import METADATA_KEY
 from hicsr_plugin.maps.pixels import Pixels, band_pixels
 from hicsr_plugin.maps.recipe import Recipe
 from hicsr_plugin.maps.simulate import Truth, simulate
-from hicsr_plugin.maps.source import METADATA_KEY
 from hicsr_plugin.maps.write import compressible, write_cooler
 from hicsr_plugin.workflows.common import StrPath, check_seed, format_record, plain_path
 

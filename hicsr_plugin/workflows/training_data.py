@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from hicsr_plugin.budget import require_memory
 from hicsr_plugin.enhance.corpus import SOURCE_WIDTH, Piece, hold_out
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.source import ContactMap
@@ -45,10 +46,15 @@ def read_training_data(
     if both := learning & validating:
         raise InputError(f"{min(both)} is named for both training and validation")
 
+    names = learning | validating
+    n_bins = sum(
+        c.n_bins for s in (*deep_maps, *low_maps) for c in s.chromosomes if c.name in names
+    )
+    require_memory(2 * 4 * SOURCE_WIDTH * n_bins, "give fewer --chromosomes or larger bins")
     data = TrainingData()
     for number, deep in enumerate(deep_maps):
         low = low_maps[number] if low_maps else None
-        pieces = _pieces(deep, low, learning | validating, for_paper)
+        pieces = _pieces(deep, low, names, for_paper)
         training = [piece for name, piece in pieces.items() if name in learning]
         validation = [piece for name, piece in pieces.items() if name in validating]
         if not validating:

@@ -1,0 +1,1 @@
+"""The formats that maps are stored in, each behind the one interface `Store`."""

@@ -1,0 +1,85 @@
+"""Coolers of any schema, at the root of a file or in a group."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import cooler
+import h5py
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from hicsr_plugin.errors import InputError
+from hicsr_plugin.maps.formats.store import OBSERVED_COLUMN, Store, bounded_runs, row_indices
+
+
+def coolers_under(group: h5py.Group) -> list[str]:
+    """Return the groups that hold a cooler, shortest name first."""
+    if is_cooler(group):
+        return [group.name]
+    children = (child for child in group.values() if isinstance(child, h5py.Group))
+    return sorted((n for c in children for n in coolers_under(c)), key=lambda n: (len(n), n))
+
+
+def is_cooler(node: h5py.HLObject) -> bool:
+    """Judge by the tables, as some writers garble the attribute that names the format."""
+    return isinstance(node, h5py.Group) and all(t in node for t in ("bins", "pixels", "indexes"))
+
+
+class CoolStore(Store):
+    """Reads pixels with h5py through the index, and keeps no file open."""
+
+    row_offsets: np.ndarray
+
+    def __init__(self, path: Path, group: str) -> None:
+        """Read the header."""
+        self._path, self._group = path, group
+        clr = cooler.Cooler(f"{path}::{group}")
+        self.assembly = str(clr.info.get("genome-assembly", "unknown"))
+        self.metadata = clr.info.get("metadata")
+        with h5py.File(path, "r") as file:
+            root = file[group]
+            sizes = np.diff(root["indexes/chrom_offset"][:].astype(int))
+            names = pd.Categorical.from_codes(
+                np.repeat(np.arange(len(sizes)), sizes), clr.chromnames
+            )
+            edges = {name: root["bins"][name][:] for name in ("start", "end")}
+            self.row_offsets = root["indexes/bin1_offset"][:].astype(np.int64)
+            wanted = ["count", *{OBSERVED_COLUMN}.intersection(root["pixels"])]
+            self.columns = {name: root["pixels"][name].dtype for name in wanted}
+        self.bins = pd.DataFrame({"chrom": names, **edges})
+        if len(self.row_offsets) != len(self.bins) + 1 or (np.diff(self.row_offsets) < 0).any():
+            raise self._unsorted()
+
+    def blocks(
+        self, column: str, start: int, stop: int, reach: int
+    ) -> Iterator[tuple[int, csr_array]]:
+        """Yield whole rows."""
+        for first, last in bounded_runs(self.row_offsets, start, stop):
+            yield first, self._read(column, first, last)
+
+    def bin_columns(self) -> pd.DataFrame:
+        """Read the further columns of the table of bins."""
+        return cooler.Cooler(f"{self._path}::{self._group}").bins()[:].drop(columns=list(self.bins))
+
+    def _read(self, column: str, start: int, stop: int) -> csr_array:
+        offsets, shape = self.row_offsets[start : stop + 1], (stop - start, len(self.bins))
+        if offsets[0] == offsets[-1]:
+            return csr_array(shape, dtype=np.int32)
+        with h5py.File(self._path, "r") as file:
+            rows, columns, values = (
+                file[self._group]["pixels"][name][offsets[0] : offsets[-1]]
+                for name in ("bin1_id", "bin2_id", column)
+            )
+        if len(values) != offsets[-1] - offsets[0] or (columns >= len(self.bins)).any():
+            raise OSError("its pixels do not match its index")
+        block = csr_array((values, columns, offsets - offsets[0]), shape=shape)
+        if (rows != row_indices(block, start)).any():
+            raise self._unsorted()
+        return block
+
+    def _unsorted(self) -> InputError:
+        return InputError(
+            f"the pixels of {self._path} are not in the order that its index says; rewrite it "
+            "with `cooler dump`, then `cooler load`"
+        )

@@ -1,0 +1,40 @@
+"""HiCExplorer's .h5 files, through hicmatrix."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import h5py
+import pandas as pd
+from scipy.sparse import csr_array
+
+from hicsr_plugin.errors import InputError
+from hicsr_plugin.imports import import_quietly
+from hicsr_plugin.maps.formats.store import Store, bounded_runs
+
+
+def is_hicexplorer(file: h5py.File) -> bool:
+    """Judge by the groups, whatever the file is named."""
+    return "matrix" in file and "intervals" in file
+
+
+class H5Store(Store):
+    """Holds the whole matrix in memory, as HiCExplorer does."""
+
+    def __init__(self, path: Path) -> None:
+        """Load the file."""
+        handler = import_quietly("hicmatrix.lib").MatrixFileHandler("h5", str(path))
+        matrix, intervals, *_ = handler.load()
+        self._matrix = csr_array(matrix)
+        self.row_offsets, self.columns = self._matrix.indptr.astype(int), {"count": matrix.dtype}
+        self.bins = pd.DataFrame([row[:3] for row in intervals], columns=["chrom", "start", "end"])
+        codes, names = pd.factorize(self.bins["chrom"].map(str))
+        if (codes[1:] < codes[:-1]).any():
+            raise InputError(f"{path} does not keep each chromosome's bins together")
+        self.bins["chrom"] = pd.Categorical.from_codes(codes, names)
+
+    def blocks(
+        self, column: str, start: int, stop: int, reach: int
+    ) -> Iterator[tuple[int, csr_array]]:
+        """Yield whole rows."""
+        for first, last in bounded_runs(self._matrix.indptr.astype(int, copy=False), start, stop):
+            yield first, self._matrix[first:last]

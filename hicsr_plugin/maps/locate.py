@@ -1,0 +1,113 @@
+"""Find the map that a path or URI means, in a file that may hold several."""
+
+import logging
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+
+from hicsr_plugin.errors import InputError, some
+from hicsr_plugin.maps.formats import cool, h5
+from hicsr_plugin.maps.formats.store import Store
+
+log = logging.getLogger(__name__)
+
+USUAL_BIN_SIZE = 10_000
+HIC_MAGIC = b"HIC\0"
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file, its format, the group meant in it, and each bin size's group if it has several."""
+
+    path: Path
+    format: str
+    group: str
+    levels: dict[int, str]
+
+    @property
+    def uri(self) -> str:
+        """The text that names this map."""
+        return str(self.path) if self.group == "/" else f"{self.path}::{self.group}"
+
+    def open(self) -> Store:
+        """Read the map's header."""
+        if self.format == "hic":
+            from hicsr_plugin.maps.formats.hic import HicStore
+
+            return HicStore(self.path, int(self.group.rpartition("/")[2]))
+        return (
+            h5.H5Store(self.path) if self.format == "h5" else cool.CoolStore(self.path, self.group)
+        )
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Turn the errors that the formats' libraries raise for a broken file into `InputError`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, KeyError, RuntimeError, ValueError, AssertionError) as error:
+        cause = " ".join(str(error).split()[:30])
+        raise InputError(
+            f"{name} cannot be read, and may be damaged or incomplete: {cause}"
+        ) from error
+
+
+def locate(uri: str, bin_size: int | None = None, near: int = USUAL_BIN_SIZE) -> Location:
+    """Find the map named after ``::``, the one of ``bin_size``, or the one nearest to ``near``."""
+    name, _, group = uri.partition("::")
+    path = Path(name)
+    if not path.is_file():
+        raise InputError(f"{name} is a folder" if path.is_dir() else f"{name} does not exist")
+    with reading(name):
+        kind, groups = _contents(path)
+    matches = (re.fullmatch(r"(?:/resolutions)?/(\d+)", one) for one in groups)
+    levels = {int(match[1]): match[0] for match in matches if match and int(match[1])}
+    if group:
+        wanted = "/" + group.strip("/")
+        if not (found := {wanted, "/resolutions" + wanted, "/cells" + wanted}.intersection(groups)):
+            raise _which(name, f"has no map at {wanted}", groups)
+        return Location(path, kind, min(found), levels)
+    if bin_size is not None and levels:
+        if bin_size not in levels:
+            sizes = some([str(size) for size in sorted(levels)])
+            raise InputError(f"{name} has no resolution {bin_size}; it has {sizes}")
+        return Location(path, kind, levels[bin_size], levels)
+    if len(groups) == 1:
+        return Location(path, kind, groups[0], levels)
+    if not levels:
+        raise _which(name, "holds several maps", groups)
+    nearest = min(sorted(levels), key=lambda size: round(abs(math.log(size / near)), 9))
+    log.info("%s: using the resolution of %d bp, the nearest to %d", path.name, nearest, near)
+    return Location(path, kind, levels[nearest], levels)
+
+
+def _contents(path: Path) -> tuple[str, list[str]]:
+    """Return a file's format, and the groups of its maps."""
+    with path.open("rb") as stream:
+        is_hic = stream.read(len(HIC_MAGIC)) == HIC_MAGIC
+    if is_hic:
+        from hicsr_plugin.maps.formats.hic import resolutions
+
+        return "hic", [f"/resolutions/{size}" for size in resolutions(path)]
+    if h5py.is_hdf5(path):
+        with h5py.File(path, "r") as file:
+            if h5.is_hicexplorer(file):
+                return "h5", ["/"]
+            if groups := cool.coolers_under(file):
+                return "cool", groups
+    raise InputError(
+        f"{path} is not a .cool, .mcool, .scool, .hic or .h5 map; convert it with hicConvertFormat"
+    )
+
+
+def _which(name: str, problem: str, groups: list[str]) -> InputError:
+    return InputError(
+        f"{name} {problem}; name one, as in {name}::{groups[0]} (it has {some(groups)})"
+    )

@@ -1,0 +1,114 @@
+"""The charts of the two reports."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hicsr_plugin.report.style import BLUE, COLOURS, GREY, styled
+
+MOST_COLUMNS = 4
+
+
+@styled
+def plot_decay(curves: Mapping[str, np.ndarray], bin_size: int) -> Figure:
+    """Draw mean counts against distance: the first curve as points, and the second as a line."""
+    figure, axis = _single()
+    for (label, means), style, colour in zip(curves.items(), ".-", (GREY, BLUE), strict=True):
+        shown = np.flatnonzero(means[1:]) + 1
+        axis.plot(shown * bin_size / 1e3, means[shown], style, color=colour, label=label)
+    axis.set(xlabel="distance (kb)", ylabel="mean reads per pixel")
+    if any(means[1:].any() for means in curves.values()):
+        _log_scale(axis, "xy")
+    axis.legend(frameon=False)
+    return figure
+
+
+@styled
+def plot_bars(values: Mapping[str, float], label: str, form: str) -> Figure:
+    """Draw a labelled bar for each value, written in this form."""
+    figure, axis = _single(0.9 + 0.4 * len(values))
+    axis.bar_label(axis.barh(list(values), list(values.values()), color=BLUE), fmt=f" {form}")
+    axis.set_xlabel(label)
+    axis.margins(x=0.18)
+    axis.invert_yaxis()
+    return figure
+
+
+@styled
+def plot_distances(calls: np.ndarray, bin_size: int) -> Figure:
+    """Draw a histogram from the number of calls at each distance in bins, some of them not zero."""
+    figure, axis = _single()
+    used = np.flatnonzero(calls)
+    edges = np.unique(np.geomspace(used[0], used[-1] + 1, 20).round())
+    heights = np.histogram(used, edges, weights=calls[used])[0]
+    axis.stairs(heights, edges * bin_size / 1e3, fill=True, color=BLUE)
+    axis.set(xlabel="distance (kb)", ylabel="calls")
+    _log_scale(axis, "x")
+    return figure
+
+
+@styled
+def plot_pileup(folds: np.ndarray, bin_size: int) -> Figure:
+    """Draw observed over expected around the calls."""
+    figure = Figure(figsize=(4.8, 3.8), layout="constrained")
+    axis, reach = figure.subplots(), len(folds) * bin_size / 2e3
+    logs = np.log2(np.where(folds > 0, folds, np.nan))
+    top = max(np.nan_to_num(np.abs(logs)).max(), 0.1)
+    image = axis.imshow(logs, "RdBu_r", vmin=-top, vmax=top, extent=(-reach, reach, reach, -reach))
+    axis.set(xlabel="from the second anchor (kb)", ylabel="from the first anchor (kb)")
+    figure.colorbar(image, label="log2 observed / expected")
+    return figure
+
+
+@styled
+def plot_biases(table: pd.DataFrame) -> Figure:
+    """Draw each coefficient's mean by component, with its 90% (thick) and 95% intervals."""
+    groups = table.groupby("coefficient", sort=False)
+    figure, axes = _grid(len(groups), 0.9 + 0.35 * table["component"].nunique())
+    for index, (axis, (name, rows)) in enumerate(zip(axes, groups, strict=True)):
+        places = np.arange(len(rows))
+        for level, width in (("95", 1), ("90", 3.5)):
+            axis.hlines(places, rows[f"low_{level}"], rows[f"high_{level}"], BLUE, linewidth=width)
+        axis.plot(rows["mean"], places, "o", color="black")
+        axis.set_yticks(places, rows["component"], visible=index % MOST_COLUMNS == 0)
+        axis.set(title=name, ylim=(len(rows) - 0.5, -0.5))
+        axis.locator_params("x", nbins=4)
+    return figure
+
+
+@styled
+def plot_traces(traces: Mapping[str, np.ndarray], iterations: np.ndarray) -> Figure:
+    """Draw each quantity's ``[iteration, chain]``."""
+    figure, axes = _grid(len(traces), 1.6)
+    for axis, (name, draws) in zip(axes, traces.items(), strict=True):
+        axis.set_prop_cycle(color=COLOURS)
+        axis.plot(iterations, draws, linewidth=0.5, alpha=0.8)
+        axis.set_title(name, fontsize=9)
+        axis.tick_params(labelsize=8)
+        axis.ticklabel_format(useOffset=False)
+    figure.supxlabel("iteration", fontsize=10)
+    return figure
+
+
+def _single(height: float = 3.6) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(5.4, height), layout="constrained")
+    axis = figure.subplots()
+    axis.spines[["top", "right"]].set_visible(False)
+    return figure, axis
+
+
+def _grid(count: int, height: float) -> tuple[Figure, list[Axes]]:
+    columns, rows = min(count, MOST_COLUMNS), -(-count // MOST_COLUMNS)
+    figure = Figure(figsize=(2.6 * columns + 0.6, height * rows + 0.2), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def _log_scale(axis: Axes, sides: str) -> None:
+    """Use plain numbers, since formulas are switched off."""
+    for side in sides:
+        axis.set(**{f"{side}scale": "log"})
+        getattr(axis, f"{side}axis").set_major_formatter("{x:g}")
+        getattr(axis, f"{side}axis").set_minor_formatter("")

@@ -1,0 +1,103 @@
+"""What `--plot` and `--report` share: their files, their region, and reading it as a square."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hicsr_plugin.errors import InputError
+from hicsr_plugin.maps.band import Entries
+from hicsr_plugin.maps.source import ContactMap
+from hicsr_plugin.maps.stretch import Stretch
+from hicsr_plugin.tracks.genome import Genome
+from hicsr_plugin.workflows.common import StrPath
+
+PLOT_FORMATS = (".png", ".pdf", ".svg")
+# A longer region is drawn with several bins to a pixel.
+MOST_SIDE = 1000
+DEFAULT_SIDE = 200
+ROWS_PER_READ = 1000
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """The region to plot, and the files that are wanted."""
+
+    region: Stretch | None
+    plot: Path | None
+    report: Path | None
+
+    @classmethod
+    def plan(
+        cls,
+        source: ContactMap,
+        beside: Path,
+        plot: str | None,
+        plot_file: StrPath | None,
+        report: StrPath | bool,
+    ) -> "Pictures":
+        """Check the options. Default names differ from ``beside`` in their last suffix."""
+        if plot is None and plot_file is not None:
+            raise InputError("there is a file for the plot, but no region to plot")
+        picture = None if plot is None else Path(plot_file or beside.with_suffix(".png"))
+        if picture and picture.suffix.lower() not in PLOT_FORMATS:
+            raise InputError(f"cannot write {picture}: name the plot {', '.join(PLOT_FORMATS)}")
+        page = beside.with_suffix(".html") if report is True else Path(report) if report else None
+        if page and page.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"cannot write {page}: name the report .html")
+        return cls(None if plot is None else Genome(source).region(plot), picture, page)
+
+    @property
+    def files(self) -> list[Path]:
+        """The plot and the report, if they are wanted."""
+        return [path for path in (self.plot, self.report) if path]
+
+    @property
+    def plot_format(self) -> str:
+        """The plot's format, for matplotlib."""
+        return self.plot.suffix[1:].lower() if self.plot else "png"
+
+
+def busiest(spans: Iterable[Stretch], weights: np.ndarray) -> Stretch:
+    """Return the first window with the greatest sum of a weight for each of the genome's bins."""
+    sums, best, most = np.r_[0, np.cumsum(weights)], None, -np.inf
+    for span in spans:
+        side = min(DEFAULT_SIDE, span.n_bins)
+        own = sums[span.offset : span.offset + span.n_bins + 1]
+        totals = own[side:] - own[:-side]
+        if totals.max() > most:
+            start, most = span.start + int(totals.argmax()), totals.max()
+            best = Stretch(span.chromosome, start, start + side)
+    assert best is not None
+    return best
+
+
+def extent(source: ContactMap, region: Stretch) -> tuple[str, int, int]:
+    """Return the chromosome and the positions that a `square` of this region spans."""
+    start, factor = int(source.bins["start"][region.offset]), _factor(region)
+    side = -(-region.n_bins // factor) * factor
+    return region.chromosome.name, start, start + side * source.bin_size
+
+
+def read_region(source: ContactMap, region: Stretch) -> Iterable[Entries]:
+    """Yield the pixels of a region's rows, a few rows at a time."""
+    for part in region.split(ROWS_PER_READ):
+        yield source.entries(region.chromosome, part.start, part.stop, region.stop - part.start)
+
+
+def square(region: Stretch, pixels: Iterable[Entries], peaks: bool = False) -> np.ndarray:
+    """Return a region's symmetric matrix. Pixels drawn as one give their mean, or their peak."""
+    factor = _factor(region)
+    matrix = np.zeros((-(-region.n_bins // factor),) * 2)
+    for rows, distances, values in pixels:
+        inside = (rows >= region.start) & (rows + distances < region.stop)
+        place = tuple((bins[inside] - region.start) // factor for bins in (rows, rows + distances))
+        (np.maximum if peaks else np.add).at(matrix, place, values[inside].astype(float))
+    if not peaks:
+        matrix /= np.where(np.eye(len(matrix)), factor * (factor + 1) / 2, factor**2)
+    return np.maximum(matrix, matrix.T)
+
+
+def _factor(region: Stretch) -> int:
+    return -(-region.n_bins // MOST_SIDE)
