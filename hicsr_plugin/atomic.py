@@ -9,7 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from hicsr_plugin.errors import InputError
+from hicsr_plugin.errors import DiskFullError, InputError
+
+NEARLY_FULL = 2**20
 
 
 @contextmanager
@@ -33,11 +35,18 @@ def atomic_outputs(targets: Sequence[Path], inputs: Sequence[Path] = ()) -> Iter
             except OSError as error:
                 raise InputError(f"cannot write {target}: {error.strerror}") from error
             temporary.append(folder / "partial")
-        yield temporary
-        for path in temporary:
-            # A network disk may report that it is full only now.
-            with path.open("r+b") as file:
-                os.fsync(file)
+        try:
+            yield temporary
+            for path in temporary:
+                # A network disk may report that it is full only now.
+                with path.open("r+b") as file:
+                    os.fsync(file)
+        except (OSError, RuntimeError) as error:
+            # Each library has its own words for this, and most do not name the cause.
+            for target, path in zip(targets, temporary, strict=True):
+                if shutil.disk_usage(path.parent).free < NEARLY_FULL:
+                    raise DiskFullError(f"cannot write {target}: the disk is full") from error
+            raise
         for path, resolved in zip(temporary, final, strict=True):
             path.replace(resolved)
 

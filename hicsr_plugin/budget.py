@@ -11,9 +11,9 @@ BYTES_PER_BIN = 120
 CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def gigabytes(size: float) -> str:
+def readable_size(size: float) -> str:
     """Write a size for a message."""
-    return f"{size / 1e9:,.0f} GB" if size >= 1e10 else f"{size / 1e9:.2g} GB"
+    return f"{size / 1e9:,.0f} GB" if size >= 1e10 else f"{size / 1e6:,.0f} MB"
 
 
 def total_memory() -> int:
@@ -27,7 +27,7 @@ def require_memory(size: float, way_out: str) -> None:
     """Refuse work that needs more bytes of memory than there are."""
     if size > (total := total_memory()):
         raise InputError(
-            f"this needs about {gigabytes(size)} of memory, and there is {gigabytes(total)}; "
+            f"this needs about {readable_size(size)} of memory, and there is {readable_size(total)}; "
             f"{way_out}"
         )
 
@@ -36,6 +36,6 @@ def require_disk(size: float, folder: Path, way_out: str) -> None:
     """Refuse work that needs more bytes in a folder than are free."""
     if size > (free := shutil.disk_usage(folder).free):
         raise InputError(
-            f"this needs about {gigabytes(size)} of disk, and {gigabytes(free)} is free beside "
+            f"this needs about {readable_size(size)} of disk, and {readable_size(free)} is free beside "
             f"the output; {way_out}"
         )

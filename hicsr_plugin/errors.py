@@ -1,4 +1,4 @@
-"""The error that the library raises for a user's mistake."""
+"""The errors that the library raises for what a user can put right."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,10 @@ NAMES_IN_MESSAGE = 8
 
 class InputError(ValueError):
     """A file or setting cannot be used. The message is one line: the cause and the way out."""
+
+
+class DiskFullError(OSError):
+    """There was no room to finish an output."""
 
 
 def require_between(words: str, value: float, least: float, most: float) -> None:

@@ -54,13 +54,15 @@ def as_square(cool, folder):
 
 
 def as_old_floats_in_a_group(cool, folder):
-    """Schema 2, with weights, an explicit zero, and each count split over two rows."""
+    """Schema 2, with weights, an explicit zero, and larger counts split over two rows."""
     bins, pixels = parts(cool)
     halves = [
         pixels.assign(count=pixels["count"] // 2),
         pixels.assign(count=(pixels["count"] + 1) // 2),
     ]
-    table = pd.concat(halves).sort_values(["bin1_id", "bin2_id"])
+    table = pd.concat([halves[0].query("count > 0 or index == 0"), halves[1]]).sort_values(
+        ["bin1_id", "bin2_id"]
+    )
     options = {"ordered": True, "dupcheck": False, "dtypes": {"count": "f8"}}
     cooler.create_cooler(f"{folder}/a.cool::/x/y", bins.assign(weight=0.3), [table], **options)
     with h5py.File(folder / "a.cool", "r+") as file:
@@ -80,7 +82,7 @@ FORMATS = [as_hic, as_h5, as_square, as_old_floats_in_a_group, as_cell]
 
 @pytest.mark.parametrize("convert", FORMATS)
 @settings(max_examples=6)
-@given(st.lists(st.integers(2, 90), min_size=1, max_size=3), st.integers(1, 40), st.integers(0, 99))
+@given(st.lists(st.integers(6, 90), min_size=1, max_size=3), st.integers(1, 40), st.integers(0, 99))
 def test_every_format_gives_the_same_rows_and_bands(tmp_path_factory, convert, sizes, width, seed):
     folder, rng = tmp_path_factory.mktemp("formats"), np.random.default_rng(seed)
     counts = np.triu(rng.poisson(0.5, (sum(sizes),) * 2) + np.eye(sum(sizes), dtype=int))

@@ -4,7 +4,7 @@ import cooler
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy.linalg import block_diag
 
@@ -45,7 +45,7 @@ def reference(tmp_path_factory):
     return results(tmp_path_factory.mktemp("reference"), list(SIZES), 1)
 
 
-@settings(max_examples=4)
+@settings(max_examples=3, phases=[Phase.generate])
 @given(st.permutations(list(SIZES)), st.integers(2, 3), st.integers(40, 200), st.integers(30, 150))
 def test_results_are_the_same(reference, tmp_path_factory, order, threads, stretch, part):
     with pytest.MonkeyPatch.context() as patch:

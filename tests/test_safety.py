@@ -20,6 +20,7 @@ from hicsr_plugin import (
     evaluate_maps,
     train_model,
 )
+from hicsr_plugin.atomic import atomic_outputs
 from tests.helpers import names
 
 BIN = Path(sys.executable).parent
@@ -43,6 +44,12 @@ def test_a_full_disk_gets_one_line_and_keeps_the_earlier_output(genome, tmp_path
     assert result.stderr.splitlines()[-1].startswith(f"{name}: error: ")
     assert "File too large" in result.stderr.splitlines()[-1]
     assert names(tmp_path) == ["out"] and (tmp_path / "out").read_text() == "earlier"
+
+
+def test_a_full_disk_is_named_whatever_the_library_says(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    with pytest.raises(OSError, match="a: the disk is full"), atomic_outputs([tmp_path / "a"]):
+        raise RuntimeError("Can't decrement id ref count")
 
 
 def test_a_kill_keeps_the_earlier_output_and_the_next_run_clears_up(genome, tmp_path):
@@ -78,9 +85,7 @@ def test_work_that_does_not_fit_in_memory_is_refused(genome, tmp_path, monkeypat
         lambda: evaluate_maps(genome, genome, [genome], tmp_path / "a"),
         lambda: train_model([genome], tmp_path / "a.npz"),
     ):
-        with pytest.raises(
-            InputError, match=r"about [\d.]+ GB of memory, and there is 0.002 GB.* --"
-        ):
+        with pytest.raises(InputError, match=r"about \d+ MB of memory, and there is 2 MB.* --"):
             job()
     assert names(tmp_path) == []
 
@@ -88,7 +93,7 @@ def test_work_that_does_not_fit_in_memory_is_refused(genome, tmp_path, monkeypat
 def test_an_output_that_does_not_fit_on_disk_is_refused(genome, enhanced, tmp_path, monkeypatch):
     free = 2 * enhanced.stat().st_size
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
-    with pytest.raises(InputError, match=r"GB of disk.*--noBalance"):
+    with pytest.raises(InputError, match=r"MB of disk.*--noBalance"):
         enhance_map(genome, tmp_path / "a.cool")
     assert names(tmp_path) == []
     assert enhance_map(genome, tmp_path / "a.cool", balance=False).path.exists()

@@ -47,11 +47,12 @@ class View:
         return Lattice.from_bands(*scaled, self.covariates(design))
 
 
-def absorbed_biases(views: Sequence[View], design: Design) -> Absorbed:
+def absorbed_biases(views: Sequence[View], design: Design, offsets: np.ndarray) -> Absorbed:
     """Regress the baseline on the covariates, by Poisson likelihood.
 
     A bias belongs to bins, and neighbouring bins are alike. So the covariance is the sandwich
     ``H^-1 (sum of s s') H^-1``, where ``s`` sums the scores of the pixels that touch a run of bins.
+    Runs begin at the chromosomes' ``offsets``.
     """
     first, second, baseline, *covariates = np.hstack([_pixels(view, design) for view in views])
     terms = np.array([np.ones(len(baseline)), *covariates])
@@ -61,8 +62,10 @@ def absorbed_biases(views: Sequence[View], design: Design) -> Absorbed:
     mean = np.exp(beta @ terms)
 
     run = np.ceil(np.sqrt(len(np.unique(first))) / 2)
-    _, runs = np.unique(np.r_[first, second] // run, return_inverse=True)
-    residuals = np.r_[baseline - mean, (baseline - mean) * (first // run != second // run)]
+    start = offsets[np.searchsorted(offsets, first, "right") - 1]
+    ends = [bins - (bins - start) % run for bins in (first, second)]
+    _, runs = np.unique(np.concatenate(ends), return_inverse=True)
+    residuals = np.r_[baseline - mean, (baseline - mean) * (ends[0] != ends[1])]
     scores = np.array([np.bincount(runs, residuals * np.tile(term, 2)) for term in terms])
     errors = to_raw.T @ np.linalg.solve((terms * mean) @ terms.T, scores)
     return Absorbed(beta @ to_raw, errors @ errors.T)

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import signal
 import sys
 import threading
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from hicsr_plugin import __version__
-from hicsr_plugin.errors import InputError
+from hicsr_plugin.errors import DiskFullError, InputError
 
 
 class Parser(argparse.ArgumentParser):
@@ -123,6 +124,10 @@ def reporting(prog: str) -> Iterator[None]:
             undo.callback(signal.signal, signal.SIGTERM, previous)
         try:
             yield
+        except DiskFullError as error:
+            print(f"{prog}: error: {error}", file=sys.stderr, flush=True)
+            # HDF5 crashes if it is shut down in order after a write has failed.
+            os._exit(1)
         except (InputError, OSError) as error:
             _fail(prog, str(error), 1)
         except MemoryError:

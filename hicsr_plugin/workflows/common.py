@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hicsr_plugin import __version__
-from hicsr_plugin.budget import gigabytes
+from hicsr_plugin.budget import readable_size
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.source import Chromosome, ContactMap
 
@@ -57,7 +57,7 @@ def distance_in_bins(
         pixels = sum(c.n_bins * min(distance, c.n_bins / 2) for c in chromosomes)
         raise InputError(
             f"a maximum distance of {max_distance} bp spans more than {MOST_DISTANCE_BINS} bins, "
-            f"and makes a band of about {gigabytes(4 * pixels)}; give a --maxDistance of "
+            f"and makes a band of about {readable_size(4 * pixels)}; give a --maxDistance of "
             f"at most {MOST_DISTANCE_BINS * source.bin_size}, or use larger bins"
         )
     return distance

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hicsr_plugin.budget import gigabytes
+from hicsr_plugin.budget import readable_size
 from hicsr_plugin.call import contacts
 from hicsr_plugin.call.dispersion import fit_clumping
 from hicsr_plugin.call.fdr import LEAST_LISTED, q_values
@@ -68,7 +68,7 @@ class ContactSearch(Search):
         pixels = (sizes - widths / 2) @ widths
         if distance > MOST_DISTANCE_BINS or pixels > MOST_PIXELS:
             raise InputError(
-                f"that would search {pixels:.2g} pixels ({gigabytes(4 * pixels)} as a band) "
+                f"that would search {pixels:.2g} pixels ({readable_size(4 * pixels)} as a band) "
                 f"up to {distance:,} bins apart, and the "
                 f"limits are {MOST_PIXELS:.0g} and {MOST_DISTANCE_BINS:,}; give "
                 "--maxDistance, fewer --chromosomes or larger bins"
@@ -112,9 +112,9 @@ class ContactSearch(Search):
             "Labelling", partial(self._scan, fit), self.stretches(contacts.SIDE)
         )
         for _, (pixels, found) in scans:
-            self._ranks += np.bincount(_ranks(found["probability"]), minlength=STEPS + 1)
-            self._parts.append(self.scratch / f"{len(self._parts)}.npy")
-            np.save(self._parts[-1], found)
+            self._ranks += np.bincount(_ranks(found["probability"].to_numpy()), minlength=STEPS + 1)
+            self._parts.append(self.scratch / f"{len(self._parts)}.pickle")
+            found.to_pickle(self._parts[-1])
             yield pixels
 
     def calls(self) -> Iterator[pd.DataFrame]:
@@ -123,7 +123,7 @@ class ContactSearch(Search):
         if not self._parts:
             yield pd.DataFrame(columns=[*FOUND, "qvalue"], dtype=int)
         for path in self._parts:
-            found = pd.DataFrame(np.load(path))
+            found = pd.read_pickle(path)
             found["qvalue"] = q_by_rank[_ranks(found.probability.to_numpy())]
             yield found[found.qvalue <= self.options.fdr]
 
@@ -188,7 +188,7 @@ class ContactSearch(Search):
         rows, distances, reads = entries(counts)
         return Entries(rows + stretch.start, distances, reads * (1 - share[rows, distances]))
 
-    def _scan(self, fit: Fit, stretch: Stretch) -> tuple[Pixels, np.ndarray]:
+    def _scan(self, fit: Fit, stretch: Stretch) -> tuple[Pixels, pd.DataFrame]:
         """Return the probabilities to store, and the pixels that may be listed."""
         counts, probability, noise = self._by_tile(contacts.label, 2, fit, stretch)
         add_spikes(counts, stretch.start, self._spikes[stretch.chromosome])
@@ -198,7 +198,7 @@ class ContactSearch(Search):
         bins = stretch.offset + place[0], stretch.offset + place[0] + place[1]
         p_values = contacts.p_values(*scaled, fit.means.phi[0])
         columns = *bins, p_values, reads, means, probability[place]
-        found = pd.DataFrame(dict(zip(FOUND, columns, strict=True))).to_records(index=False)
+        found = pd.DataFrame(dict(zip(FOUND, columns, strict=True)))
         kept = (probability >= LEAST_STORED_EMPTY) | ((probability >= LEAST_STORED) & (counts > 0))
         return band_pixels(compressible(probability * kept), stretch.offset), found
 

@@ -63,7 +63,9 @@ def fit_groups(
     """Fit one decay to each group of chromosomes."""
     models: dict[Chromosome, Expected] = {}
     for group in groups:
-        models.update(zip(group, fit_expected([tallies[member] for member in group]), strict=True))
+        # By name, so that the order of chromosomes in the file changes no rounding.
+        ordered = sorted(group, key=lambda member: member.name)
+        models.update(zip(ordered, fit_expected([tallies[one] for one in ordered]), strict=True))
     return models
 
 

@@ -50,7 +50,7 @@ class _Scan:
 class LoopSearch(Search):
     """The mixture proposes foci, and two networks weigh them with the enhancer's help."""
 
-    mode, shortest, sample_pixels = "loops", loops.SHORTEST_LOOP, 40_000
+    mode, shortest, sample_pixels = "loops", loops.SHORTEST_LOOP, 24_000
     default_name = ".calls.bedpe"
 
     def __post_init__(self) -> None:

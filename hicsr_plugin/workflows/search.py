@@ -98,7 +98,8 @@ class Search(ABC):
         ]
         self.design = self.design.filled(np.concatenate(covered))
         sample = Sample.of([view.lattice(self.design) for view in views], self.design.names)
-        absorbed = absorbed_biases(self._sample(expected, BASELINE_PIXELS), self.design)
+        offsets = np.array([chromosome.offset for chromosome in self.spans])
+        absorbed = absorbed_biases(self._sample(expected, BASELINE_PIXELS), self.design, offsets)
         with progress_bar("Fitting", None, "iterations", self.runner.progress) as bar:
             work, settings = self.runner.executor.map, self.adjusted(settings)
             return fit_mixture(sample, settings, self.key("fit"), absorbed, work, bar.update)
