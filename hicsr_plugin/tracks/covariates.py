@@ -10,7 +10,14 @@ import pybigtools
 
 from hicsr_plugin.errors import InputError, some
 from hicsr_plugin.tracks.genome import Genome
-from hicsr_plugin.tracks.intervals import BED, BEDGRAPH, Format, format_of
+from hicsr_plugin.tracks.intervals import (
+    BED,
+    BEDGRAPH,
+    PLAIN_BED,
+    Format,
+    format_of,
+    is_table_of_values,
+)
 from hicsr_plugin.tracks.sequence import gc_content, is_sequence
 
 log = logging.getLogger(__name__)
@@ -40,6 +47,11 @@ def read_covariate(name: str, path: Path | None, genome: Genome) -> np.ndarray:
         values, how = _bigwig_means(path, genome, is_gc), f"the mean signal of {path.name}"
     elif (kind := format_of(path)) is BEDGRAPH:
         values, how = _bedgraph_means(path, genome, is_gc), f"the mean signal of {path.name}"
+    elif kind is PLAIN_BED and is_table_of_values(path):
+        raise InputError(
+            f"{path} has more than four columns, so its value is unclear; keep chrom, start, end "
+            "and the value (`cut -f 1-3,N`)"
+        )
     elif is_gc:
         raise InputError(f"{path} holds no GC content; give FASTA, 2bit, bigWig or bedGraph")
     else:

@@ -1,7 +1,9 @@
 """The formats that hold intervals, each read as half-open ones counted from zero."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -59,6 +61,13 @@ def format_of(path: Path) -> Format:
     numbers = pd.to_numeric(pd.Series(fourth, dtype=str).str.replace(",", "."), "coerce")
     has_values = numbers.notna().any() or {cell.lower() for cell in fourth} & {"na", "nan"}
     return BEDGRAPH if is_named or has_values else PLAIN_BED
+
+
+def is_table_of_values(path: Path) -> bool:
+    """Return whether a BED's rows look like values: they abut, or have fractions for names."""
+    rows = [row for row in head(path) if len(row) > 4 and row[1].isdigit()]
+    abut = len(rows) > 2 and all(one[2] == other[1] for one, other in pairwise(rows))
+    return abut or any(re.fullmatch(r"-?\d+\.\d+([eE][-+]?\d+)?", row[3]) for row in rows)
 
 
 def read_intervals(path: Path, columns: Sequence[str]) -> pd.DataFrame:
