@@ -37,7 +37,9 @@ def main() -> None:
                 "hicSimulate --depth 128": ["-o", deep, *shape],
                 "hicEnhanceGAN --noBalance": ["-m", low, "-o", enhanced],
                 "hicEnhanceGAN": ["-m", low, "-o", enhanced],
+                "hicEnhanceGAN --report": ["-m", low, "-o", enhanced.with_suffix(".mcool")],
                 "hicZipCall": ["-m", low],
+                "hicZipCall --mode contacts": ["-m", low, "--maxDistance", "2000000"],
                 "hicEvaluateEnhancement": [
                     "--deep",
                     deep,

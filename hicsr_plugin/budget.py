@@ -27,8 +27,8 @@ def require_memory(size: float, way_out: str) -> None:
     """Refuse work that needs more bytes of memory than there are."""
     if size > (total := total_memory()):
         raise InputError(
-            f"this needs about {readable_size(size)} of memory, and there is {readable_size(total)}; "
-            f"{way_out}"
+            f"this needs about {readable_size(size)} of memory, and there is "
+            f"{readable_size(total)}; {way_out}"
         )
 
 
@@ -36,6 +36,6 @@ def require_disk(size: float, folder: Path, way_out: str) -> None:
     """Refuse work that needs more bytes in a folder than are free."""
     if size > (free := shutil.disk_usage(folder).free):
         raise InputError(
-            f"this needs about {readable_size(size)} of disk, and {readable_size(free)} is free beside "
-            f"the output; {way_out}"
+            f"this needs about {readable_size(size)} of disk, and {readable_size(free)} is free "
+            f"beside the output; {way_out}"
         )

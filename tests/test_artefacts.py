@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.linalg import block_diag
 
 from hicsr_plugin import InputError, Recipe, call_loops, enhance_map, simulate_map, train_model
 from hicsr_plugin.maps.simulate import simulate
@@ -88,3 +89,17 @@ def test_the_functions_take_numpy_numbers_and_single_names(tmp_path):
         call_loops(numbered, chromosomes=[])
     with pytest.raises(InputError, match="no setting for step"):
         train_model(path, tmp_path / "m.npz", step=3)
+
+
+def test_each_of_hundreds_of_tiny_contigs_keeps_its_own_reads(tmp_path):
+    rng = np.random.default_rng(0)
+    sizes = {f"scaffold {n}|x": size for n, size in enumerate(rng.integers(1, 12, 300))}
+    blocks = [
+        rng.poisson(60 / (1 + abs(np.arange(n)[:, None] - np.arange(n)))) for n in sizes.values()
+    ]
+    counts = block_diag(*(np.triu(block) + np.triu(block, 1).T for block in blocks))
+    path = write_matrix(tmp_path / "a.cool", counts, sizes)
+    estimate, inside = dense(enhance_map(path).path), block_diag(*map(np.ones_like, blocks)) > 0
+    assert not estimate[~inside].any()
+    assert estimate.sum() == pytest.approx(counts.sum(), rel=0.03)
+    assert call_loops(path, iterations=40).loops.empty

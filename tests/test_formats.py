@@ -22,6 +22,7 @@ from scipy.sparse import csr_matrix, vstack
 from hicsr_plugin import InputError, call_loops, enhance_map, evaluate_maps
 from hicsr_plugin.cli import call
 from hicsr_plugin.maps.source import ContactMap
+from hicsr_plugin.workflows.common import output_path
 from tests.helpers import BIN_SIZE, dense, names, write_matrix
 
 
@@ -54,15 +55,11 @@ def as_square(cool, folder):
 
 
 def as_old_floats_in_a_group(cool, folder):
-    """Schema 2, with weights, an explicit zero, and larger counts split over two rows."""
+    """Schema 2, with weights, an explicit zero, and a count split over two rows."""
     bins, pixels = parts(cool)
-    halves = [
-        pixels.assign(count=pixels["count"] // 2),
-        pixels.assign(count=(pixels["count"] + 1) // 2),
-    ]
-    table = pd.concat([halves[0].query("count > 0 or index == 0"), halves[1]]).sort_values(
-        ["bin1_id", "bin2_id"]
-    )
+    taken = pixels[:2].assign(count=[0, 1])
+    table = pd.concat([pixels.assign(count=pixels["count"] - (pixels.index == 1)), taken])
+    table = table.sort_values(["bin1_id", "bin2_id"])
     options = {"ordered": True, "dupcheck": False, "dtypes": {"count": "f8"}}
     cooler.create_cooler(f"{folder}/a.cool::/x/y", bins.assign(weight=0.3), [table], **options)
     with h5py.File(folder / "a.cool", "r+") as file:
@@ -117,6 +114,50 @@ def test_unsorted_pixels_are_refused_and_not_misread(tmp_path):
         ContactMap(tmp_path / "a.cool")
 
 
+def follow(refusal, folder):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    command = re.search("`(.*)`", str(refusal))[1]
+    subprocess.run(command, shell=True, check=True, cwd=folder, env=os.environ | {"PATH": path})
+
+
+def test_the_command_in_the_message_adds_unequal_halves(tmp_path):
+    pixels = pd.DataFrame({"bin1_id": [0, 1, 1], "bin2_id": [1, 0, 1], "count": [1, 2, 4]})
+    bins = cooler.binnify(pd.Series({"a": 20}), 10)
+    cooler.create_cooler(str(tmp_path / "in.cool"), bins, pixels, symmetric_upper=False)
+    with pytest.raises(InputError, match="differ from those above") as refusal:
+        ContactMap(tmp_path / "in.cool")
+    follow(refusal.value, tmp_path)
+    assert dense(tmp_path / "out.cool").tolist() == [[0, 3], [3, 4]]
+
+
+def test_each_map_of_a_file_is_reached_and_has_outputs_of_its_own(tmp_path):
+    path, groups = tmp_path / "a.cool", ["/", "/wt/10000", "/ko/10000"]
+    for count, group in enumerate(groups, 1):
+        write_matrix(f"{path}::{group}", np.full((2, 2), count), {"a": 2}, mode="a")
+    maps = [ContactMap(uri) for uri in (path, *(f"{path}::{group}" for group in groups[1:]))]
+    assert [one.cis_totals(one.chromosomes[0])[1] for one in maps] == [1, 2, 3]
+    stems = [output_path(one, None, "").name for one in maps]
+    assert stems == ["a", "a.wt.10000", "a.ko.10000"]
+
+
+def test_levels_may_be_links_numbered_from_zero_and_their_files_are_inputs(genome, tmp_path):
+    coarse, path = tmp_path / "coarse.cool", tmp_path / "old.mcool"
+    cooler.coarsen_cooler(str(genome), str(coarse), 2, 10**6)
+    with h5py.File(path, "w") as file:
+        file["0"], file["1"] = (h5py.ExternalLink(str(one), "/") for one in (coarse, genome))
+    assert [ContactMap(path, bin_size=s).uri[-2:] for s in (None, 20_000)] == ["/1", "/0"]
+    with pytest.raises(InputError, match="overwrite the input"):
+        enhance_map(path, coarse)
+
+
+def test_someone_elses_column_named_observed_is_not_the_counts(tmp_path):
+    pixels = {"bin1_id": [0], "bin2_id": [1], "count": [7], "observed": [1]}
+    bins = cooler.binnify(pd.Series({"a": 20}), 10)
+    cooler.create_cooler(str(tmp_path / "a.cool"), bins, pixels, columns=["count", "observed"])
+    source = ContactMap(tmp_path / "a.cool")
+    assert source.cis_totals(source.chromosomes[0]) == (7, 7)
+
+
 def test_the_command_in_the_message_rebins_restriction_fragments(tmp_path):
     bins = pd.DataFrame(
         {"chrom": "a", "start": [0, 700, 9000, 21_000], "end": [700, 9000, 21_000, 25_000]}
@@ -125,9 +166,7 @@ def test_the_command_in_the_message_rebins_restriction_fragments(tmp_path):
     cooler.create_cooler(str(tmp_path / "in.cool"), bins, pixels)
     with pytest.raises(InputError, match="unequal size") as refusal:
         ContactMap(tmp_path / "in.cool")
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    command = re.search("`(.*)`", str(refusal.value))[1]
-    subprocess.run(command, shell=True, check=True, cwd=tmp_path, env=os.environ | {"PATH": path})
+    follow(refusal.value, tmp_path)
     assert np.triu(dense(tmp_path / "out.cool")).tolist() == [[3, 0, 12], [0, 0, 0], [0, 0, 0]]
     assert ContactMap(tmp_path / "out.cool").bin_size == 10_000
 
@@ -158,7 +197,8 @@ def test_reads_pass_in_any_type_and_rounded_rates_are_doubted(genome, tmp_path, 
     ContactMap(write_matrix(tmp_path / "a.cool", dense(genome), {"a": 842}, "u4"))
     rates = 500 // (1 + np.abs(np.arange(200)[:, None] - np.arange(200)))
     ContactMap(write_matrix(tmp_path / "b.cool", rates, {"a": 200}))
-    assert ["smoother than reads" in line for line in caplog.messages] == [False, True]
+    ContactMap(as_hic(tmp_path / "b.cool", tmp_path))
+    assert ["smoother than reads" in line for line in caplog.messages] == [False, True, True]
 
 
 @pytest.fixture

@@ -53,6 +53,7 @@ def test_results_are_the_same(reference, tmp_path_factory, order, threads, stret
         patch.setattr("hicsr_plugin.enhance.model.SHORTEST_STRETCH", stretch)
         patch.setattr("hicsr_plugin.workflows.loop_search.PIXELS_PER_PART", 227 * part)
         patch.setattr("hicsr_plugin.workflows.expected.PIXELS_PER_STRETCH", 240 * part)
+        patch.setattr("hicsr_plugin.workflows.contact_search.CALLS_PER_PART", part)
         found = results(tmp_path_factory.mktemp("changed"), order, threads)
     for ours, theirs in zip(found, reference, strict=True):
         assert len(theirs) > 3

@@ -28,6 +28,8 @@ class Location:
     format: str
     group: str
     levels: dict[int, str]
+    linked: frozenset[Path]
+    """The files that hold its maps, which differ from ``path`` where groups are links."""
 
     @property
     def uri(self) -> str:
@@ -66,42 +68,60 @@ def locate(uri: str, bin_size: int | None = None, near: int = USUAL_BIN_SIZE) ->
     if not path.is_file():
         raise InputError(f"{name} is a folder" if path.is_dir() else f"{name} does not exist")
     with reading(name):
-        kind, groups = _contents(path)
-    matches = (re.fullmatch(r"(?:/resolutions)?/(\d+)", one) for one in groups)
-    levels = {int(match[1]): match[0] for match in matches if match and int(match[1])}
+        kind, sizes, linked = _contents(path)
+    levels = {size: one for one, size in sizes.items() if size}
+    chosen = _choose(name, list(sizes), levels, group, bin_size, near)
+    return Location(path, kind, chosen, levels, frozenset(linked))
+
+
+def _choose(
+    name: str,
+    groups: list[str],
+    levels: dict[int, str],
+    group: str,
+    bin_size: int | None,
+    near: int,
+) -> str:
     if group:
         wanted = "/" + group.strip("/")
         if not (found := {wanted, "/resolutions" + wanted, "/cells" + wanted}.intersection(groups)):
             raise _which(name, f"has no map at {wanted}", groups)
-        return Location(path, kind, min(found), levels)
+        return min(found, key=len)
     if bin_size is not None and levels:
         if bin_size not in levels:
             sizes = some([str(size) for size in sorted(levels)])
             raise InputError(f"{name} has no resolution {bin_size}; it has {sizes}")
-        return Location(path, kind, levels[bin_size], levels)
-    if len(groups) == 1:
-        return Location(path, kind, groups[0], levels)
+        return levels[bin_size]
+    if len(groups) == 1 or groups[0] == "/":
+        return groups[0]
     if not levels:
         raise _which(name, "holds several maps", groups)
     nearest = min(sorted(levels), key=lambda size: round(abs(math.log(size / near)), 9))
-    log.info("%s: using the resolution of %d bp, the nearest to %d", path.name, nearest, near)
-    return Location(path, kind, levels[nearest], levels)
+    log.info("%s: using the resolution of %d bp, the nearest to %d", name, nearest, near)
+    return levels[nearest]
 
 
-def _contents(path: Path) -> tuple[str, list[str]]:
-    """Return a file's format, and the groups of its maps."""
+def _level(name: str, group: h5py.Group) -> int | None:
+    """Return a group's bin size if it is a level. Old files number their levels from 0."""
+    size = str(group.attrs.get("bin-size"))
+    return int(size) if re.fullmatch(r"(/resolutions)?/\d+", name) and size.isdigit() else None
+
+
+def _contents(path: Path) -> tuple[str, dict[str, int | None], set[Path]]:
+    """Return a file's format, each map's group with its `_level`, and the files that hold them."""
     with path.open("rb") as stream:
         is_hic = stream.read(len(HIC_MAGIC)) == HIC_MAGIC
     if is_hic:
         from hicsr_plugin.maps.formats.hic import resolutions
 
-        return "hic", [f"/resolutions/{size}" for size in resolutions(path)]
+        return "hic", {f"/resolutions/{size}": size for size in resolutions(path)}, set()
     if h5py.is_hdf5(path):
         with h5py.File(path, "r") as file:
             if h5.is_hicexplorer(file):
-                return "h5", ["/"]
+                return "h5", {"/": None}, set()
             if groups := cool.coolers_under(file):
-                return "cool", groups
+                linked = {Path(group.file.filename) for group in groups.values()}
+                return "cool", {name: _level(name, one) for name, one in groups.items()}, linked
     raise InputError(
         f"{path} is not a .cool, .mcool, .scool, .hic or .h5 map; convert it with hicConvertFormat"
     )

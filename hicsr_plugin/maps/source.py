@@ -20,12 +20,12 @@ log = logging.getLogger(__name__)
 
 # Rounded estimates are stored in this type, which is all of their history that coarsening keeps.
 ESTIMATE_DTYPE = np.dtype("u4")
-# Below these, a map of that type is refused, and any other is doubted.
-ROUGHNESS_LIMITS = (0.85, 0.6)
-SAMPLE_SHAPE = (600, 64)
+# Below this, a map of that type is refused, and any other is doubted.
+LEAST_ROUGHNESS = 0.6
+SAMPLE_SHAPE, SAMPLED_CHROMOSOMES = (600, 64), 30
 REBIN = (
     "`cooler dump -t chroms in.cool > sizes; cooler dump --join in.cool | cooler cload pairs -0 "
-    "-c1 1 -p1 2 -c2 4 -p2 5 --field count=7 sizes:10000 - out.cool`"
+    "-c1 1 -p1 2 -c2 4 -p2 5 --field count=7 sizes:{} - out.cool`"
 )
 
 
@@ -58,12 +58,15 @@ class ContactMap:
         self._as_reads = as_reads
         self.location = locate(os.fspath(uri), bin_size, near)
         self.path, self.uri = self.location.path, self.location.uri
+        self.files = [self.path, *self.location.linked]
         self.name = self.path.name + self.uri.removeprefix(str(self.path))
         with reading(self.uri):
             self.store = self.location.open()
         self.bins, self.assembly = self.store.bins, self.store.assembly
         self.metadata: Any = self.store.metadata or {}
-        self.is_enhanced = OBSERVED_COLUMN in self.store.columns
+        record = self.metadata.get(METADATA_KEY) if isinstance(self.metadata, dict) else None
+        self._kind = record.get("format") if isinstance(record, dict) else None
+        self.is_enhanced = self._kind == "enhanced map" and OBSERVED_COLUMN in self.store.columns
         self._column = OBSERVED_COLUMN if self.is_enhanced and as_reads else "count"
         fits_int32 = np.can_cast(self.store.columns[self._column], np.int32)
         self.count_dtype = np.dtype(("i4" if fits_int32 else "i8") if as_reads else "f4")
@@ -162,12 +165,13 @@ class ContactMap:
         if len(sizes) == 0:
             return int((ends - starts).max())
         if (sizes != sizes[0]).any() or (starts[1:] != ends[:-1])[inner[:-1]].any():
-            first = "convert it to in.cool with hicConvertFormat, and " * (
-                self.location.format == "h5"
-            )
+            way_out = f"rebin its raw counts with {REBIN.format(USUAL_BIN_SIZE)}"
+            if self.location.format == "h5":
+                way_out = f"convert it to in.cool with hicConvertFormat, and {way_out}"
+            elif self.store.is_square:  # That command would count each pair twice.
+                way_out = "rebuild it from its pairs with `cooler cload pairs`"
             raise InputError(
-                f"{self.uri} has bins of unequal size, such as restriction fragments; {first}rebin "
-                f"its raw counts with {REBIN}"
+                f"{self.uri} has bins of unequal size, such as restriction fragments; {way_out}"
             )
         return int(sizes[0])
 
@@ -190,15 +194,13 @@ class ContactMap:
 
     def _require_reads(self) -> None:
         """Refuse this package's own estimates where another tool has dropped their reads."""
-        record = self.metadata.get(METADATA_KEY) if isinstance(self.metadata, dict) else None
-        is_ours = isinstance(record, dict) and record.get("format") in ("enhanced map", "calls")
         is_marked, rough = self.store.columns["count"] == ESTIMATE_DTYPE, self._roughness()
-        if is_ours or (is_marked and rough < ROUGHNESS_LIMITS[0]):
+        if self._kind in ("enhanced map", "calls") or (is_marked and rough < LEAST_ROUGHNESS):
             raise InputError(
                 f"{self.uri} holds estimates that are not read counts, as when an enhanced map is "
                 "coarsened; give the raw map"
             )
-        if rough < ROUGHNESS_LIMITS[1]:
+        if rough < LEAST_ROUGHNESS:
             log.warning(
                 "%s is smoother than reads can be; results hold only for raw counts", self.uri
             )
@@ -210,20 +212,27 @@ class ContactMap:
             )
 
     def _roughness(self) -> float:
-        """Measure the rows around the file's middle pixel."""
-        offsets = self.store.row_offsets
-        if offsets is None or offsets[-1] == 0:
-            return np.nan
-        middle = int(np.searchsorted(offsets, offsets[-1] // 2, "right")) - 1
-        chromosome = next(c for c in reversed(self.chromosomes) if c.offset <= middle)
-        start = max(middle - chromosome.offset - SAMPLE_SHAPE[0] // 2, 0)
-        return roughness(self.band(chromosome, start, start + SAMPLE_SHAPE[0], SAMPLE_SHAPE[1]))
+        """Measure the rows around the file's middle pixel, or else a long chromosome's middle."""
+        offsets, (n_rows, width) = self.store.row_offsets, SAMPLE_SHAPE
+        if offsets is None:
+            longest = sorted(self.chromosomes, key=lambda c: -c.n_bins)[:SAMPLED_CHROMOSOMES]
+            middles = [chromosome.offset + chromosome.n_bins // 2 for chromosome in longest]
+        else:
+            middles = [int(np.searchsorted(offsets, offsets[-1] // 2, "right")) - 1]
+        for middle in middles:
+            chromosome = next(c for c in reversed(self.chromosomes) if c.offset <= middle)
+            start = max(middle - chromosome.offset - n_rows // 2, 0)
+            if not np.isnan(
+                rough := roughness(self.band(chromosome, start, start + n_rows, width))
+            ):
+                return rough
+        return np.nan
 
     def _require_symmetric(self) -> None:
         if not self._is_symmetric:
             raise InputError(
                 f"{self.uri} stores pixels below the diagonal that differ from those above it; "
-                "add the two halves with `cooler dump`, then `cooler load`"
+                f"add the two halves with {REBIN.format(self.bin_size)}"
             )
 
     @cached_property

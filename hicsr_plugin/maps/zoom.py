@@ -37,8 +37,11 @@ def zoomify(path: Path, enhanced: Iterable[int], wanted: Iterable[int], balance:
         longest = max(chromosome.n_bins for chromosome in source.chromosomes)
         if not pending and (len(source.bins) <= TILE_BINS or longest < 2 * FEWEST_BINS):
             break
-        _coarsen(source, size, balance)
-        sizes, pending = [*sizes, size], pending[1:]
+        # With one bin for each chromosome, a cooler would lose its bin size.
+        if longest * finer > size:
+            _coarsen(source, size, balance)
+            sizes.append(size)
+        pending = pending[1:]
     with h5py.File(path, "r+") as file:
         file.attrs.update({"format": "HDF5::MCOOL", "format-version": 2, "bin-type": "fixed"})
     return sorted(sizes)

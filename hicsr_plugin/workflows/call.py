@@ -104,7 +104,9 @@ def _call(
     need = kind.memory(distance) * thread_count(options.threads) + BYTES_PER_BIN * len(source.bins)
     require_memory(need, "give fewer --threads, a smaller --maxDistance or larger bins")
     paths = _result_paths(output_path(source, output, kind.default_name))
-    pictures = Pictures.plan(source, paths[1], options.plot, options.plot_file, options.report)
+    pictures = Pictures.plan(
+        source, spans.values(), paths[1], options.plot, options.plot_file, options.report
+    )
     record = run_record("calls", source, options.chromosomes, distance)
     record |= {"mode": kind.mode, **options.record(), "region": None}
     if options.region is not None:
@@ -112,7 +114,7 @@ def _call(
         log.info("Searching %s", record["region"])
 
     with (
-        atomic_outputs([*paths, *pictures.files], [source.path, *options.inputs]) as temporary,
+        atomic_outputs([*paths, *pictures.files], [*source.files, *options.inputs]) as temporary,
         local_runner(options.threads, options.progress) as runner,
     ):
         bedpe, cool, fit_file, tsv, *drawings = temporary

@@ -22,8 +22,10 @@ def output_path(source: ContactMap, chosen: StrPath | None, suffix: str) -> Path
     A map inside a file lends its own name too, so that two resolutions never share an output.
     """
     if chosen is None:
-        group = source.location.group.rpartition("/")[2].removesuffix(".cool")
-        return beside(source, f".{group}" * bool(group) + suffix)
+        parts = [
+            p for p in source.location.group.split("/") if p not in ("", "resolutions", "cells")
+        ]
+        return beside(source, "".join(f".{part}" for part in parts) + suffix)
     return plain_path(chosen)
 
 
@@ -33,10 +35,13 @@ def beside(source: ContactMap, suffix: str) -> Path:
     return source.path.with_name((source.path.stem if is_known else source.path.name) + suffix)
 
 
-def plain_path(chosen: StrPath) -> Path:
+def plain_path(chosen: StrPath, allowed: str = "") -> Path:
     """Return the path of an output file, refusing names that promise another format."""
     path = Path(chosen)
-    if "::" in str(path) or path.suffix in (".mcool", ".scool", ".hic", ".h5", ".gz"):
+    if str(chosen).endswith(os.sep):
+        raise InputError(f"cannot write {chosen}: it is a folder; name a file")
+    promises = path.suffix.lower() in (".mcool", ".scool", ".hic", ".h5", ".gz")
+    if "::" in str(path) or (promises and path.suffix != allowed):
         raise InputError(
             f"cannot write {path}: maps are written as whole .cool files, or .mcool by "
             "hicEnhanceGAN, and lists as plain BEDPE"

@@ -34,6 +34,7 @@ LEAST_STORED_EMPTY = 0.9
 MOST_DISTANCE_BINS, MOST_PIXELS = 150_000, 2e10
 # Probabilities are ranked in this many steps, so that q-values need no list in memory.
 STEPS = 10_000
+CALLS_PER_PART = 200_000
 OWN_DECAY_READS = 2000
 # Pilots end once the reads left on the diagonals change by less than this share.
 MOST_PILOTS, SETTLED = 6, 0.01
@@ -111,25 +112,36 @@ class ContactSearch(Search):
         scans = self.runner.map(
             "Labelling", partial(self._scan, fit), self.stretches(contacts.SIDE)
         )
+        held: list[np.ndarray] = []
+        n_held = 0
         for _, (pixels, found) in scans:
-            self._ranks += np.bincount(_ranks(found["probability"].to_numpy()), minlength=STEPS + 1)
-            self._parts.append(self.scratch / f"{len(self._parts)}.pickle")
-            found.to_pickle(self._parts[-1])
+            held.append(found)
+            if (n_held := n_held + found.shape[1]) >= CALLS_PER_PART:
+                self._set_aside(held)
+                held, n_held = [], 0
             yield pixels
+        self._set_aside(held)
 
     def calls(self) -> Iterator[pd.DataFrame]:
         """Yield the contacts within the false discovery rate."""
-        q_by_rank = q_values(np.linspace(0, 1, STEPS + 1), self._ranks)
         if not self._parts:
-            yield pd.DataFrame(columns=[*FOUND, "qvalue"], dtype=int)
+            self._set_aside([])
+        q_by_rank = q_values(np.linspace(0, 1, STEPS + 1), self._ranks)
         for path in self._parts:
             found = pd.read_pickle(path)
-            found["qvalue"] = q_by_rank[_ranks(found.probability.to_numpy())]
+            found["qvalue"] = q_by_rank[_ranks(found)]
             yield found[found.qvalue <= self.options.fdr]
 
     def describe(self) -> dict[str, Any]:
         """Return what was assumed of the counts."""
         return {"offset": self.options.offset, "reads_per_contact": self.reads_per_contact}
+
+    def _set_aside(self, held: list[np.ndarray]) -> None:
+        """Count these pixels by their probability, and write them to a scratch file."""
+        found = pd.DataFrame(np.hstack([np.zeros((len(FOUND), 0)), *held]).T, columns=FOUND)
+        self._ranks += np.bincount(_ranks(found), minlength=STEPS + 1)
+        self._parts.append(self.scratch / f"{len(self._parts)}.pickle")
+        found.astype({"bin1": int, "bin2": int}).to_pickle(self._parts[-1])
 
     def _fit_models(self, tallies: dict[Chromosome, Tally]) -> None:
         """Only chromosomes too poor to show a decay of their own share one."""
@@ -188,8 +200,8 @@ class ContactSearch(Search):
         rows, distances, reads = entries(counts)
         return Entries(rows + stretch.start, distances, reads * (1 - share[rows, distances]))
 
-    def _scan(self, fit: Fit, stretch: Stretch) -> tuple[Pixels, pd.DataFrame]:
-        """Return the probabilities to store, and the pixels that may be listed."""
+    def _scan(self, fit: Fit, stretch: Stretch) -> tuple[Pixels, np.ndarray]:
+        """Return the probabilities to store, and `FOUND` of the pixels that may be listed."""
         counts, probability, noise = self._by_tile(contacts.label, 2, fit, stretch)
         add_spikes(counts, stretch.start, self._spikes[stretch.chromosome])
         place = np.nonzero((probability >= LEAST_LISTED) & (counts > noise))
@@ -197,11 +209,10 @@ class ContactSearch(Search):
         scaled = reads / self.reads_per_contact, means / self.reads_per_contact
         bins = stretch.offset + place[0], stretch.offset + place[0] + place[1]
         p_values = contacts.p_values(*scaled, fit.means.phi[0])
-        columns = *bins, p_values, reads, means, probability[place]
-        found = pd.DataFrame(dict(zip(FOUND, columns, strict=True)))
+        found = np.array([*bins, p_values, reads, means, probability[place]], float)
         kept = (probability >= LEAST_STORED_EMPTY) | ((probability >= LEAST_STORED) & (counts > 0))
         return band_pixels(compressible(probability * kept), stretch.offset), found
 
 
-def _ranks(probabilities: np.ndarray) -> np.ndarray:
-    return np.rint(probabilities * STEPS).astype(int)
+def _ranks(found: pd.DataFrame) -> np.ndarray:
+    return np.rint(found["probability"].to_numpy() * STEPS).astype(int)

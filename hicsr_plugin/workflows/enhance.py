@@ -11,8 +11,9 @@ from hicsr_plugin.budget import require_disk, require_memory
 from hicsr_plugin.enhance.model import DEFAULT_MODEL, ModelFile
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.source import ContactMap, listed
+from hicsr_plugin.maps.stretch import Stretch
 from hicsr_plugin.maps.zoom import level_group, zoomify
-from hicsr_plugin.workflows.common import StrPath, beside, check_seed, output_path
+from hicsr_plugin.workflows.common import StrPath, beside, check_seed, output_path, plain_path
 from hicsr_plugin.workflows.enhance_level import Level, Treatment
 from hicsr_plugin.workflows.pictures import Pictures
 from hicsr_plugin.workflows.runner import local_runner
@@ -82,22 +83,28 @@ def enhance_map(
     if adapt and stored.header["preset"] == "hicgan":
         raise InputError(f"{stored.path} is of the hicgan preset, which cannot be adapted")
     treatment = Treatment(stored, adapt, scale, integer, balance, seed)
-    sizes = sorted(set(listed(resolutions))) if resolutions else [None]
+    sizes: list[Any] = sorted(set(listed(() if resolutions is None else resolutions))) or [None]
     levels = [Level(ContactMap(matrix, bin_size=size), chromosomes, max_distance) for size in sizes]
     source = levels[0].source
     path = _output(source, "::" in str(matrix), output, len(levels))
     groups = [
         level_group(one.source.bin_size) if path.suffix == ".mcool" else "/" for one in levels
     ]
-    pictures = Pictures.plan(source, path, plot, plot_file, report)
+    pictures = Pictures.plan(
+        source, map(Stretch.whole, source.select(chromosomes)), path, plot, plot_file, report
+    )
 
     with (
-        atomic_outputs([path, *pictures.files], [source.path, stored.path]) as (file, *drawings),
+        atomic_outputs([path, *pictures.files], [*source.files, stored.path]) as (file, *drawings),
         local_runner(threads, progress) as runner,
     ):
         less = "give a smaller --maxDistance, larger bins or"
         require_memory(max(one.memory(runner.workers) for one in levels), f"{less} fewer --threads")
-        require_disk(sum(one.disk(balance) for one in levels), file.parent, f"{less} --noBalance")
+        require_disk(
+            sum(one.disk(balance, groups[0] != "/") for one in levels),
+            file.parent,
+            f"{less} --noBalance",
+        )
         for level, group in zip(levels, groups, strict=True):
             level.write(file, group, treatment, runner)
         if path.suffix == ".mcool":
@@ -118,7 +125,7 @@ def _output(source: ContactMap, is_named: bool, chosen: StrPath | None, n_levels
     if chosen is None and source.location.levels and not is_named:
         return beside(source, ".enhanced.mcool")
     if chosen is not None and Path(chosen).suffix == ".mcool":
-        return Path(chosen)
+        return plain_path(chosen, ".mcool")
     if n_levels > 1:
         raise InputError(f"cannot write {chosen}: several resolutions need an .mcool")
     return output_path(source, chosen, ".enhanced.cool")

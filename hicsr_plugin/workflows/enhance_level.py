@@ -69,13 +69,13 @@ class Level:
         """Estimate the bytes of memory needed."""
         return threads * stretch_memory(self._distance) + BYTES_PER_BIN * len(self.source.bins)
 
-    def disk(self, balance: bool) -> float:
+    def disk(self, balance: bool, zoomed: bool) -> float:
         """Estimate the bytes of disk needed. Only bins with reads are enhanced."""
         offsets = self.source.store.row_offsets
         band = sum(c.n_bins * min(self._distance, c.n_bins) for c in self._selected)
         if offsets is not None:
             band = min(band, 2 * offsets[-1] * self._distance) + offsets[-1]
-        return band * (STORED_BYTES + SCRATCH_BYTES * balance)
+        return band * (STORED_BYTES * (1 + zoomed) + SCRATCH_BYTES * balance)
 
     def write(self, path: Path, group: str, treatment: Treatment, runner: Runner) -> None:
         """Enhance the map into this group of a file."""

@@ -93,7 +93,8 @@ def evaluate_maps(
         )
     endings = [".png", ".maps.tsv", ".distances.tsv"] + [".loops.tsv"] * any(against)
     files = [Path(f"{prefix}{ending}") for ending in endings]
-    inputs = [reference.path, *(s.path for s in sources.values()), *texts, *filter(None, against)]
+    inputs = [file for source in (reference, *sources.values()) for file in source.files]
+    inputs += [*texts, *filter(None, against)]
     with (
         atomic_outputs(files, inputs) as (picture, *tables),
         local_runner(threads, progress) as runner,

@@ -132,7 +132,8 @@ class LoopSearch(Search):
         ]
 
     def _scan_part(self, fit: Fit, stretch: Stretch, rates: np.ndarray) -> _Scan:
-        land, enhanced = self.survey(stretch, self._width), rates[:, : self._width]
+        width = min(self._width, stretch.chromosome.n_bins + loops.EXTRA_DIAGONALS)
+        land, enhanced = self.survey(stretch, width), rates[:, :width]
         key = self.key(f"labels of {stretch.chromosome.name}")
         pixels = loops.view(land, self._dispersion, stretch.offset)
         chances = loops.label(pixels, self.design, fit.means, key, stretch.start)

@@ -32,6 +32,7 @@ class Pictures:
     def plan(
         cls,
         source: ContactMap,
+        spans: Iterable[Stretch],
         beside: Path,
         plot: str | None,
         plot_file: StrPath | None,
@@ -46,7 +47,15 @@ class Pictures:
         page = beside.with_suffix(".html") if report is True else Path(report) if report else None
         if page and page.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"cannot write {page}: name the report .html")
-        return cls(None if plot is None else Genome(source).region(plot), picture, page)
+        region = None if plot is None else Genome(source).region(plot)
+        if region and not any(
+            span.offset <= region.offset <= span.offset + span.n_bins - region.n_bins
+            for span in spans
+        ):
+            raise InputError(
+                f"cannot plot {plot}: it reaches outside the chosen chromosomes or region"
+            )
+        return cls(region, picture, page)
 
     @property
     def files(self) -> list[Path]:

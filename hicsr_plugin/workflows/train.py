@@ -71,7 +71,9 @@ def train_model(
         raise InputError(f"cannot write {model}: a model's name must end in .npz")
     checkpoint, table, plot = map(model.with_suffix, (".checkpoint", ".losses.tsv", ".losses.png"))
     deep, low = [*map(ContactMap, listed(matrices))], [*map(ContactMap, listed(low_matrices))]
-    check_outputs([model, checkpoint, table, plot], [source.path for source in deep + low])
+    check_outputs(
+        [model, checkpoint, table, plot], [f for source in deep + low for f in source.files]
+    )
     if model.exists() and not checkpoint.exists():
         raise InputError(f"{model} exists, with no checkpoint to resume; move it, or name another")
     chromosomes, validation_chromosomes = (

@@ -12,18 +12,22 @@ from scipy.sparse import csr_array
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.formats.store import OBSERVED_COLUMN, Store, bounded_runs, row_indices
 
+TABLES = ("chroms", "bins", "pixels", "indexes")
+DEEPEST_GROUP = 8
 
-def coolers_under(group: h5py.Group) -> list[str]:
-    """Return the groups that hold a cooler, shortest name first."""
-    if is_cooler(group):
-        return [group.name]
-    children = (child for child in group.values() if isinstance(child, h5py.Group))
-    return sorted((n for c in children for n in coolers_under(c)), key=lambda n: (len(n), n))
+
+def coolers_under(group: h5py.Group, name: str = "") -> dict[str, h5py.Group]:
+    """Return the groups that hold a cooler, by the names that reach them, which may be links."""
+    found = {name or "/": group} if is_cooler(group) else {}
+    for key in sorted(set(group).difference(TABLES), key=lambda key: (len(key), key)):
+        if isinstance(child := group.get(key), h5py.Group) and name.count("/") < DEEPEST_GROUP:
+            found |= coolers_under(child, f"{name}/{key}")
+    return found
 
 
 def is_cooler(node: h5py.HLObject) -> bool:
     """Judge by the tables, as some writers garble the attribute that names the format."""
-    return isinstance(node, h5py.Group) and all(t in node for t in ("bins", "pixels", "indexes"))
+    return isinstance(node, h5py.Group) and all(table in node for table in TABLES)
 
 
 class CoolStore(Store):
@@ -36,7 +40,7 @@ class CoolStore(Store):
         self._path, self._group = path, group
         clr = cooler.Cooler(f"{path}::{group}")
         self.assembly = str(clr.info.get("genome-assembly", "unknown"))
-        self.metadata = clr.info.get("metadata")
+        self.metadata, self.is_square = clr.info.get("metadata"), clr.storage_mode == "square"
         with h5py.File(path, "r") as file:
             root = file[group]
             sizes = np.diff(root["indexes/chrom_offset"][:].astype(int))
@@ -80,6 +84,6 @@ class CoolStore(Store):
 
     def _unsorted(self) -> InputError:
         return InputError(
-            f"the pixels of {self._path} are not in the order that its index says; rewrite it "
-            "with `cooler dump`, then `cooler load`"
+            f"the pixels of {self._path} are not in the order that its index says; write it "
+            "again from pixels sorted by bin1_id"
         )

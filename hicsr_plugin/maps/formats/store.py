@@ -22,6 +22,8 @@ class Store(ABC):
     """The types of ``count``, and of ``observed`` if there is one."""
     assembly = "unknown"
     metadata: Any = None
+    is_square = False
+    """Whether the file says that it holds both halves of the matrix."""
     row_offsets: np.ndarray | None = None
     """The number of pixels before each row, if the format has such an index."""
 
