@@ -178,8 +178,8 @@ def test_options_narrow_the_list(genome, calls, tmp_path):
     narrow = call_loops(genome, tmp_path / "a.bedpe", chromosomes=["chr1"], max_distance=300_000)
     assert set(narrow.loops.chrom1) == {"chr1"} < set(calls.loops.chrom1)
     assert (narrow.loops.start2 - narrow.loops.start1).max() <= 300_000
-    strict = call_loops(genome, tmp_path / "b.bedpe", fdr=0.005).loops
-    assert strict.equals(calls.loops[calls.loops.qvalue <= 0.005].reset_index(drop=True))
+    strict = call_loops(genome, tmp_path / "b.bedpe", fdr=1e-4).loops
+    assert strict.equals(calls.loops[calls.loops.qvalue <= 1e-4].reset_index(drop=True))
     assert 0 < len(strict) < len(calls.loops)
 
 

@@ -298,5 +298,8 @@ def test_files_as_other_programs_write_them(shared, name, tmp_path):
         reads = cooler.Cooler(source.uri).pixels()["count"][:].sum()
     assert written.binsize == outcome[0] and written.pixels()["observed"][:].sum() == reads
     assert (
-        call_loops(uri, tmp_path / "a.bedpe", chromosomes=outcome[1:]).fit["bin_size"] == outcome[0]
+        call_loops(uri, tmp_path / "a.bedpe", chromosomes=outcome[1:], iterations=40).fit[
+            "bin_size"
+        ]
+        == outcome[0]
     )

@@ -5,8 +5,10 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
+import pytest
 
-from hicsr_plugin import call_loops, enhance_map
+from hicsr_plugin import call_contacts, call_loops, enhance_map
 
 MAP_CASES = [
     ("GM12878_chr21_10kb", "low4"),
@@ -41,9 +43,24 @@ def test_f1_on_the_four_cases(shared, tmp_path):
         matrix = shared / f"data/test/GM12878_{name}.cool"
         calls = call_loops(matrix, tmp_path / "a.bedpe")
         scores.append(score(shared, "loops", matrix, calls.bedpe, *lists)["f1"])
-    assert np.mean(scores) >= 0.62
+    assert np.mean(scores) >= 0.7
+    assert (np.array(scores) >= np.array([0.71, 0.72, 0.52, 0.63]) - 0.05).all()
 
 
 def test_clumps_of_single_cell_reads_are_not_loops(shared, tmp_path):
     matrix = shared / "data/sparse/mouse_genome_10kb.cool"
     assert len(call_loops(matrix, tmp_path / "a.bedpe", chromosomes=["chr11"]).loops) <= 1
+
+
+def test_the_ziphic_authors_sample_gives_a_converged_table_of_biases(shared, tmp_path):
+    pairs = pd.read_csv(shared / "data/tracks/Dmel_Kc167_chr2L_2kb.pairs.csv.gz")
+    bins, tracks = pairs[pairs["start.i."] == pairs["start.j."]], {}
+    for option, column in (("gc", "GC"), ("te", "Tes"), ("accessibility", "Acc")):
+        tracks[option] = tmp_path / f"{option}.bedGraph"
+        bins[["chrom.i.", "start.i.", "end.i.", column]].to_csv(
+            tracks[option], sep="\t", index=False
+        )
+    matrix = shared / "data/test/Dmel_Kc167_chr2L_2kb.cool"
+    results = call_contacts(matrix, tmp_path / "a.bedpe", **tracks)
+    assert results.fit["sampler"]["converged"] and results.fit["family"] == "nb"
+    assert results.biases["mean"][1] == pytest.approx(-1.08, abs=0.06)

@@ -35,6 +35,7 @@ from hicsr_plugin.workflows.search import LEAST_STORED, Search
 PIXELS_PER_PART = 250_000
 # Bins put between chromosomes, so that foci on two of them share no anchor.
 GAP = 100
+CUT_OFF_MARGIN = 8
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,10 @@ class LoopSearch(Search):
         own = np.s_[loops.HALO : -loops.HALO, : chances.shape[2]]
         tested = loops.tested(land)[own] & self.inside(stretch, chances.shape[2])
         kept = tested[foci["bin"], foci["distance"]] & (foci["log_odds"] >= context.LEAST_LOG_ODDS)
+        # Just inside a file's cut-off, the far side of a corner is missing, as if it were a focus.
+        kept &= (
+            self.models[stretch.chromosome].expected.decay[foci["distance"] + CUT_OFF_MARGIN] > 0
+        )
         foci["bin"] += stretch.offset
         signal = chances[fit.is_signal].sum(axis=0)[own]
         stored = compressible(np.minimum(signal, 1) * (tested & (signal >= LEAST_STORED)))
