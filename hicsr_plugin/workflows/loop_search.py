@@ -106,6 +106,9 @@ class LoopSearch(Search):
         apart, offsets = foci.copy(), [chromosome.offset for chromosome in self.spans]
         apart["bin"] += GAP * np.searchsorted(offsets, foci["bin"], "right")
         log_odds = self._networks.context.log_odds(context.describe(apart, self._n_bins))
+        # Reads from few cells clump across pixels in ways that the networks have not seen.
+        across = self._clumping.overall / self._clumping.in_pixels
+        log_odds = np.minimum(log_odds, log_odds / (self._clumping.overall * across))
         table = pd.DataFrame(foci).assign(bin1=foci["bin"], bin2=foci["bin"] + foci["distance"])
         table["probability"] = loop_probabilities(log_odds, self._n_bins)
         table["qvalue"] = q_values(table["probability"].to_numpy())
