@@ -36,6 +36,7 @@ PIXELS_PER_PART = 250_000
 # Bins put between chromosomes, so that foci on two of them share no anchor.
 GAP = 100
 CUT_OFF_MARGIN = 8
+HEAVY_CLUMPING = 1.5
 
 
 @dataclass(frozen=True)
@@ -106,9 +107,9 @@ class LoopSearch(Search):
         apart, offsets = foci.copy(), [chromosome.offset for chromosome in self.spans]
         apart["bin"] += GAP * np.searchsorted(offsets, foci["bin"], "right")
         log_odds = self._networks.context.log_odds(context.describe(apart, self._n_bins))
-        # Reads from few cells clump across pixels in ways that the networks have not seen.
-        across = self._clumping.overall / self._clumping.in_pixels
-        log_odds = np.minimum(log_odds, log_odds / (self._clumping.overall * across))
+        if (clumps := self._clumping.overall) > HEAVY_CLUMPING:
+            # Reads from few cells clump across pixels in ways that the networks have not seen.
+            log_odds = np.minimum(log_odds, log_odds * self._clumping.in_pixels / clumps**2)
         table = pd.DataFrame(foci).assign(bin1=foci["bin"], bin2=foci["bin"] + foci["distance"])
         table["probability"] = loop_probabilities(log_odds, self._n_bins)
         table["qvalue"] = q_values(table["probability"].to_numpy())
