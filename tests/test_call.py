@@ -37,6 +37,12 @@ def test_planted_loops_are_found_once_each(simulation, tmp_path):
     assert hits.sum(axis=0).max() == 1
 
 
+def test_the_signal_of_a_shallow_map_stays_above_the_noise_at_every_distance(tmp_path):
+    simulation = simulate_map(tmp_path / "a.cool", Recipe(1500, depth=1), seed=3)
+    intercept, slope = call_loops(simulation.counts).biases["minus_noise"][2:]
+    assert (np.exp(intercept + slope * np.log([5e4, 2e6])) > 1.3).all()
+
+
 def test_one_loop_is_reported_with_its_place_and_figures(tmp_path):
     rates = plain_rates(40)
     focus = (abs(np.arange(400)[:, None] - 150) <= 1) & (abs(second_bins(400, 256) - 190) <= 1)

@@ -24,6 +24,8 @@ LEAST_PROBABILITY = 0.07
 GAMMA, LONE_LOG_ODDS = 1.2, -4.95
 # Unbounded, the signal would fit a few bright artefacts, and leave every loop as noise.
 CONTRAST = (1.7, 2.1)
+# With freer slopes, the signal of a shallow map can sink below the noise at some distances.
+SLOPE_SPREAD = 0.07
 
 
 def sample_dispersion(sample: Sequence[Landscape]) -> Dispersion:

@@ -35,10 +35,12 @@ def wide_prior(sample: Sample, components: int) -> Normal:
     return Normal.independent(np.tile(sample.pooled, (components, 1)), np.array(WIDE))
 
 
-def empirical_prior(beta: np.ndarray) -> Normal:
+def empirical_prior(beta: np.ndarray, slope_spread: float | None) -> Normal:
     """Learn a prior from the warm-up's estimates: each slope is drawn from one normal for all."""
     mean, spread = np.tile(beta.mean(axis=0), (len(beta), 1)), beta.std(axis=0)
     spread = np.hypot(spread, LEAST_SLOPE_SPREAD)
+    if slope_spread is not None:
+        mean[:], spread[:] = 0, slope_spread
     mean[:, 0], spread[0] = beta[:, 0], LEVEL_SPREAD
     return Normal.independent(mean, spread)
 

@@ -33,6 +33,8 @@ class Settings:
     lone_log_odds: float | None = None
     """With a fixed gamma, this fixes alpha too: the prior odds of a label among noise."""
 
+    slope_spread: float | None = None
+    """If the baseline should leave no slopes: their prior standard deviation around zero."""
     may_be_noise: bool = True
     """Whether noise alone may be the result, where the data show no second component."""
 

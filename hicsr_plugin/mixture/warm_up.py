@@ -51,7 +51,9 @@ def warm_up(problem: Problem, iterations: int) -> tuple[Layout, Normal, Paramete
     settings, start = problem.settings, _scattered(problem)
     terms, overdispersed = start.beta.shape[2], settings.family != "poisson"
     layout = Layout(problem.components, terms, settings.contrast, None, overdispersed)
-    chains = problem.chains(layout, empirical_prior(start.beta.mean(axis=0)), start)
+    chains = problem.chains(
+        layout, empirical_prior(start.beta.mean(axis=0), settings.slope_spread), start
+    )
     chains.run(iterations // 2, climb=True)
     draws = chains.run(iterations - iterations // 2, climb=True)
 
@@ -70,7 +72,7 @@ def warm_up(problem: Problem, iterations: int) -> tuple[Layout, Normal, Paramete
         # Without patches, a slightly raised component cannot be told from the noise's own tail.
         least = max(np.exp(CLEAR * phi.mean() ** 0.5), settings.contrast[0])
         layout = replace(layout, contrast=(least, np.inf))
-    prior = empirical_prior(each[best].parameters.beta.mean(axis=0))
+    prior = empirical_prior(each[best].parameters.beta.mean(axis=0), settings.slope_spread)
     return layout, prior, chains.current.map(lambda values: values[kept[: settings.chains]])
 
 

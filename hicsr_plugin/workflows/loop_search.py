@@ -80,6 +80,7 @@ class LoopSearch(Search):
             gamma=loops.GAMMA if self.options.gamma is None else settings.gamma,
             contrast=loops.CONTRAST,
             lone_log_odds=loops.LONE_LOG_ODDS,
+            slope_spread=loops.SLOPE_SPREAD,
             may_be_noise=False,
         )
 
