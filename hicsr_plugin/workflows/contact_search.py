@@ -70,9 +70,8 @@ class ContactSearch(Search):
         if distance > MOST_DISTANCE_BINS or pixels > MOST_PIXELS:
             raise InputError(
                 f"that would search {pixels:.2g} pixels ({readable_size(4 * pixels)} as a band) "
-                f"up to {distance:,} bins apart, and the "
-                f"limits are {MOST_PIXELS:.0g} and {MOST_DISTANCE_BINS:,}; give "
-                "--maxDistance, fewer --chromosomes or larger bins"
+                f"up to {distance:,} bins apart, and the limits are {MOST_PIXELS:.0g} and "
+                f"{MOST_DISTANCE_BINS:,}; give --maxDistance, fewer --chromosomes or larger bins"
             )
         return distance
 
