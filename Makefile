@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/python examples/demo.py demo
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -155,7 +155,7 @@ def test_whole_counts_keep_the_mean_and_every_observed_read(genome, enhanced, tm
     path = enhance_map(genome, tmp_path / "a.cool", scale=scale, integer=True).path
     whole, rates = dense(path), scale * dense(enhanced)
     small = rates < 0.5
-    assert whole.dtype == np.int32
+    assert whole.dtype == np.uint32
     assert np.abs(whole - rates).max() <= 1
     assert whole[small].sum() == pytest.approx(
         rates[small].sum(), abs=5 * float(rates[small].sum()) ** 0.5

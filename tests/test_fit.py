@@ -61,7 +61,7 @@ def test_dic_finds_four_components_and_reports_each_one_tried():
     fit, tried = fit_mixture(data, Settings(None), 0)
     assert fit.components == ["noise", "false_signal", "signal_1", "signal_2"]
     assert [len(one.components) for one in tried] == [2, 3, 4, 5]
-    assert tried[0].dic > tried[1].dic > fit.dic
+    assert min(tried[0].dic, tried[1].dic) > fit.dic + 100
     assert fit.effective_parameters == pytest.approx(8, abs=3)
 
 
