@@ -4,6 +4,7 @@ import cooler
 import numpy as np
 import pandas as pd
 
+from hicsr_plugin import Recipe, simulate_map
 from hicsr_plugin.maps.band import second_bins
 
 BIN_SIZE = 10_000
@@ -46,3 +47,13 @@ def matches(calls, planted):
 
 def names(folder):
     return sorted(path.name for path in folder.iterdir())
+
+
+def simulate_libraries(folder, n_bins, depths):
+    """Simulate one sample of two chromosomes, as an independent library for each named depth."""
+    return [
+        simulate_map(
+            folder / f"{name}.cool", Recipe(n_bins, depth=depth), n_chromosomes=2, replicate=k
+        )
+        for k, (name, depth) in enumerate(depths.items())
+    ]

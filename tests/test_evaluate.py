@@ -9,24 +9,20 @@ import pytest
 from scipy.ndimage import uniform_filter
 from scipy.stats import pearsonr
 
-from hicsr_plugin import InputError, Recipe, enhance_map, evaluate_maps, simulate_map
+from hicsr_plugin import InputError, enhance_map, evaluate_maps
 from hicsr_plugin.cli import evaluate, simulate
 from hicsr_plugin.evaluate.places import random_pairs, separation
 from hicsr_plugin.evaluate.similarity import scc, scc_smoothed, tile_scores
 from hicsr_plugin.maps.band import crop
 from hicsr_plugin.tracks.intervals import BEDPE, read_intervals
-from tests.helpers import dense, names, to_square, write_matrix
+from tests.helpers import dense, names, simulate_libraries, to_square, write_matrix
 
 
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pair")
-    return [
-        simulate_map(
-            folder / f"{name}.cool", Recipe(800, depth=depth), n_chromosomes=2, replicate=k
-        )
-        for k, (name, depth) in enumerate({"deep": 200, "low": 2, "more": 16}.items())
-    ]
+    return simulate_libraries(
+        tmp_path_factory.mktemp("pair"), 800, {"deep": 200, "low": 2, "more": 16}
+    )
 
 
 def test_tile_scores_follow_their_formulas():

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hicsr_plugin import InputError, Recipe, enhance_map, simulate_map, train_model
+from hicsr_plugin import InputError, enhance_map, train_model
 from hicsr_plugin.archive import load_archive
 from hicsr_plugin.cli import train
 from hicsr_plugin.enhance.corpus import Corpus, Piece, hold_out
@@ -18,7 +18,7 @@ from hicsr_plugin.enhance.model import ModelFile
 from hicsr_plugin.maps.band import crop
 from hicsr_plugin.maps.source import ContactMap
 from hicsr_plugin.workflows.training_data import read_training_data
-from tests.helpers import dense, names, write_matrix
+from tests.helpers import dense, names, simulate_libraries, write_matrix
 
 QUICK = {"batch_size": 2, "report_every": 10, "steps": 30, "adversarial_steps": 10}
 QUICK_OPTIONS = "--batchSize 2 --reportEvery 10 --steps 30 --adversarialSteps 10"
@@ -26,13 +26,8 @@ QUICK_OPTIONS = "--batchSize 2 --reportEvery 10 --steps 30 --adversarialSteps 10
 
 @pytest.fixture(scope="module")
 def maps(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("maps")
-    return [
-        simulate_map(
-            folder / f"{name}.cool", Recipe(400, depth=depth), n_chromosomes=2, replicate=k
-        ).counts
-        for k, (name, depth) in enumerate({"deep": 120, "low": 8}.items())
-    ]
+    libraries = simulate_libraries(tmp_path_factory.mktemp("maps"), 400, {"deep": 120, "low": 8})
+    return [library.counts for library in libraries]
 
 
 @pytest.fixture(scope="module")

@@ -63,12 +63,12 @@ class Clumping:
     overall: float = 1.0
 
 
-def fit_clumping(samples: Iterable[tuple[Landscape, np.ndarray]]) -> Clumping:
+def fit_clumping(sample: Iterable[Landscape]) -> Clumping:
     """Extrapolate the dispersion to a mean of zero, and report it only if it is clearly above 1.
 
     Differences between pixels' rates fade at low counts. Duplicated reads do not.
     """
-    sums = _total(samples)
+    sums = _total((land, land.background > 0) for land in sample)
     pixels, means, squares, variances = sums[:4, sums[3] >= SMALLEST_VARIANCE]
     if len(pixels) < 3:
         return Clumping()

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from hicsr_plugin.call import loops
+from hicsr_plugin.call import context, loops
 from hicsr_plugin.maps.recipe import Recipe
 from hicsr_plugin.maps.simulate import log_uniform, simulate
 from hicsr_plugin.mixture.model import Parameters
 
-N_BINS, BIN_SIZE = 1500, 10_000
+N_BINS, BIN_SIZE = context.PIECE_BINS, 10_000
 
 
 def draw_scene(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -77,11 +77,11 @@ class Block:
         weights *= self._rng.random(weights.shape, np.float32)
         structural = self._is_noise & (weights < tau.astype(np.float32))
         members = self.labels.reshape(chains, 1, -1) == np.arange(components, dtype="u1")[:, None]
-        self._used = np.ones((chains, len(self._counts)), bool)
-        self._used[:, self._zeros] = ~structural
-        members[:, NOISE] &= self._used
+        used = np.ones((chains, len(self._counts)), bool)
+        used[:, self._zeros] = ~structural
+        members[:, NOISE] &= used
         self._members = members.astype(self._design.dtype)
-        self._own_baseline = self._baseline * self._used
+        self._own_baseline = self._baseline * used
         return np.count_nonzero(structural, axis=1), self.expand(parameters)
 
     def expand(self, parameters: Parameters) -> Expansion:

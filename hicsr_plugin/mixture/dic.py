@@ -19,6 +19,13 @@ def deviance(lattices: Sequence[Lattice], draws: Draws) -> float:
     return -2 * sum(float(_log_likelihood(lattice, *means).sum()) for lattice in lattices)
 
 
+def best_chain(lattices: Sequence[Lattice], draws: Draws) -> tuple[Draws, np.ndarray]:
+    """Return the chain of least `deviance`, and every chain's."""
+    each = [draws.of_chain(chain) for chain in range(draws.chains)]
+    deviances = np.array([deviance(lattices, chain) for chain in each])
+    return each[deviances.argmin()], deviances
+
+
 def effective_parameters(lattices: Sequence[Lattice], draws: Draws) -> float:
     """Return ``trace(information @ posterior covariance)``. DIC is `deviance` plus twice this.
 

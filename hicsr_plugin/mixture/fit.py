@@ -148,10 +148,8 @@ def _run(chains: Chains, sample: Sample, settings: Settings, to_beat: float) -> 
 def _is_beaten(draws: Draws, sample: Sample, to_beat: float) -> bool:
     if len(draws) < FAIR_TRIAL or to_beat == np.inf:
         return False
-    each = [draws.of_chain(chain) for chain in range(draws.chains)]
-    deviances = [dic.deviance(sample.blocks, chain) for chain in each]
-    penalty = 2 * dic.effective_parameters(sample.blocks, each[int(np.argmin(deviances))])
-    return min(deviances) + penalty > to_beat
+    best, deviances = dic.best_chain(sample.blocks, draws)
+    return deviances.min() + 2 * dic.effective_parameters(sample.blocks, best) > to_beat
 
 
 def _raw(draws: Draws, sample: Sample) -> Draws:

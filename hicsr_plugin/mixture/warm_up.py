@@ -7,7 +7,7 @@ import numpy as np
 
 from hicsr_plugin.mixture.block import Block
 from hicsr_plugin.mixture.chains import Chains, Draws, Mapper
-from hicsr_plugin.mixture.dic import deviance
+from hicsr_plugin.mixture.dic import best_chain
 from hicsr_plugin.mixture.field import FieldSampler
 from hicsr_plugin.mixture.model import NOISE, Parameters
 from hicsr_plugin.mixture.priors import empirical_prior
@@ -57,22 +57,22 @@ def warm_up(problem: Problem, iterations: int) -> tuple[Layout, Normal, Paramete
     chains.run(iterations // 2, climb=True)
     draws = chains.run(iterations - iterations // 2, climb=True)
 
-    each = [draws.of_chain(chain) for chain in range(draws.chains)]
-    deviances = np.array([deviance(problem.sample.blocks, chain) for chain in each])
-    best = deviances.argmin()
+    best, deviances = best_chain(problem.sample.blocks, draws)
     margin = LESSER_MODE + LESSER_MODE_PER_PIXEL * len(problem.sample.counts)
-    kept = np.where(deviances > deviances[best] + margin, best, np.arange(draws.chains))
-    phi = each[best].parameters.phi
+    kept = np.where(
+        deviances > deviances.min() + margin, deviances.argmin(), np.arange(draws.chains)
+    )
+    phi = best.parameters.phi
     layout = replace(
         layout,
-        false_signal=_false_signal(each[best]),
+        false_signal=_false_signal(best),
         overdispersed=settings.family == "nb" or bool(phi.mean() > CLEAR * phi.std()),
     )
     if layout.overdispersed and settings.may_be_noise and not problem.sample.is_patchy:
         # Without patches, a slightly raised component cannot be told from the noise's own tail.
         least = max(np.exp(CLEAR * phi.mean() ** 0.5), settings.contrast[0])
         layout = replace(layout, contrast=(least, np.inf))
-    prior = empirical_prior(each[best].parameters.beta.mean(axis=0), settings.slope_spread)
+    prior = empirical_prior(best.parameters.beta.mean(axis=0), settings.slope_spread)
     return layout, prior, chains.current.map(lambda values: values[kept[: settings.chains]])
 
 

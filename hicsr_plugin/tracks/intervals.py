@@ -19,7 +19,6 @@ STRANDS = ("+", "-", ".", "?")
 class Format:
     """Where a format keeps each column, and the number of its first base."""
 
-    name: str
     columns: dict[str, int]
     origin: int = 0
 
@@ -31,12 +30,12 @@ class Format:
 
 
 _BED = {"chrom": 0, "start": 1, "end": 2}
-PLAIN_BED = Format("BED", _BED)
-STRANDED_BED = Format("BED", _BED | {"strand": 5})
-BEDGRAPH = Format("bedGraph", _BED | {"value": 3})
-GTF = Format("GTF", {"chrom": 0, "feature": 2, "start": 3, "end": 4, "strand": 6, "tags": 8}, 1)
-REPEATMASKER = Format("RepeatMasker", {"chrom": 4, "start": 5, "end": 6, "repeat": 10}, 1)
-UCSC_REPEATS = Format("RepeatMasker", {"chrom": 5, "start": 6, "end": 7, "repeat": 11})
+PLAIN_BED = Format(_BED)
+STRANDED_BED = Format(_BED | {"strand": 5})
+BEDGRAPH = Format(_BED | {"value": 3})
+GTF = Format({"chrom": 0, "feature": 2, "start": 3, "end": 4, "strand": 6, "tags": 8}, 1)
+REPEATMASKER = Format({"chrom": 4, "start": 5, "end": 6, "repeat": 10}, 1)
+UCSC_REPEATS = Format({"chrom": 5, "start": 6, "end": 7, "repeat": 11})
 
 
 def format_of(path: Path) -> Format:

@@ -54,7 +54,7 @@ class ContactSearch(Search):
         self._tallies, self._spikes = tally_map(self.source, widths, self.runner)
         self._fit_models(self._tallies)
         sample = self.survey_sample(min(self.distance, DEFAULT_DISTANCE_BINS) + 1)
-        self.reads_per_contact = fit_clumping((s, s.background > 0) for s in sample).in_pixels
+        self.reads_per_contact = fit_clumping(sample).in_pixels
         self._parts: list[Path] = []
         self._ranks = np.zeros(STEPS + 1, int)
 
@@ -88,7 +88,9 @@ class ContactSearch(Search):
         pilot = replace(settings, iterations=2 * FEWEST_DRAWS, burn_in=None, chains=2, priors=None)
         after = np.concatenate([tally.diagonal_reads for tally in self._tallies.values()])
         for _ in range(MOST_PILOTS if self.options.offset else 0):
-            fit, _ = super().fit(replace(pilot, components=settings.components or 2))
+            fit, _ = self._fit(
+                replace(pilot, components=settings.components or 2), with_biases=False
+            )
             if fit is None or not fit.is_raised.any():
                 break
             tallies = deepcopy(self._tallies)

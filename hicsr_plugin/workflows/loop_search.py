@@ -62,7 +62,7 @@ class LoopSearch(Search):
         self.models = fit_map(self.source, list(self.spans), width, self.runner)
         sample = self.survey_sample(self._width)
         self._dispersion = loops.sample_dispersion(sample)
-        self._clumping = fit_clumping((land, land.background > 0) for land in sample)
+        self._clumping = fit_clumping(sample)
         self._networks = Networks.read()
         self._foci, self._n_bins = [np.zeros(0, FOCUS)], 0
 

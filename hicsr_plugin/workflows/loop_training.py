@@ -17,12 +17,12 @@ from hicsr_plugin.enhance.model import Model, ModelFile, Subject, working_width
 from hicsr_plugin.maps.band import window
 from hicsr_plugin.parallel import usable_cores
 from hicsr_plugin.prefetch import prefetched
+from hicsr_plugin.workflows.loop_lists import TOLERANCE_BINS
 
 N_MAPS = 7000
 SHAPE_LAYERS, CONTEXT_LAYERS = (192, 96, 64), (48, 24)
 # Growing batches calm the updates, as a falling learning rate would.
 BATCH_SIZES = (512, 512, 1024, 1024, 2048, 2048, 4096, 4096, 8192, 16384, 32768)
-TOLERANCE_BINS = 2
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,7 @@ def example(seed: int) -> Example:
     subject = Subject.from_band(np.pad(counts, ((0, 0), (0, working_width(width - 1) - width))))
     expected = subject.expected.rows(*rows).band(rows[1] - rows[0], range(width))
     land = survey(window(counts, *rows), expected)
-    subject = replace(
-        subject, reads_per_contact=fit_clumping([(land, land.background > 0)]).overall
-    )
+    subject = replace(subject, reads_per_contact=fit_clumping([land]).overall)
     enhanced = window(_enhancer().estimate(subject, 0, len(counts))[:, :width], *rows)
 
     dispersion = loops.sample_dispersion([land])

@@ -38,7 +38,7 @@ class Sample:
         self.runner = runner
         self._counts = {stretch: counts for stretch, (counts, _) in windows.items()}
         self.n_bins = sum(stretch.n_bins for stretch in stretches)
-        self.clumping = fit_clumping((land, land.background > 0) for _, land in windows.values())
+        self.clumping = fit_clumping(land for _, land in windows.values())
         self.subjects = {
             chromosome: replace(subject, reads_per_contact=self.clumping.overall)
             for chromosome, subject in subjects.items()

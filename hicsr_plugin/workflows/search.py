@@ -87,6 +87,10 @@ class Search(ABC):
 
     def fit(self, settings: Settings) -> tuple[Fit | None, list[Fit]]:
         """Fit the mixture as `fit_mixture` does, unless there is next to nothing to fit it to."""
+        return self._fit(settings, with_biases=True)
+
+    def _fit(self, settings: Settings, with_biases: bool) -> tuple[Fit | None, list[Fit]]:
+        """Without biases, what the baseline holds is not measured, which only the table needs."""
         expected = {span: self.models[span.chromosome].expected for span in self.spans.values()}
         views = self._sample(expected, self.sample_pixels)
         counts = np.concatenate([[], *(view.counts[view.baseline > 0] for view in views)])
@@ -98,8 +102,12 @@ class Search(ABC):
         ]
         self.design = self.design.filled(np.concatenate(covered))
         sample = Sample.of([view.lattice(self.design) for view in views], self.design.names)
-        offsets = np.array([chromosome.offset for chromosome in self.spans])
-        absorbed = absorbed_biases(self._sample(expected, BASELINE_PIXELS), self.design, offsets)
+        absorbed = None
+        if with_biases:
+            offsets = np.array([chromosome.offset for chromosome in self.spans])
+            absorbed = absorbed_biases(
+                self._sample(expected, BASELINE_PIXELS), self.design, offsets
+            )
         with progress_bar("Fitting", None, "iterations", self.runner.progress) as bar:
             work, settings = self.runner.executor.map, self.adjusted(settings)
             return fit_mixture(sample, settings, self.key("fit"), absorbed, work, bar.update)

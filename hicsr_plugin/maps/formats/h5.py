@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import h5py
+import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
@@ -19,6 +20,8 @@ def is_hicexplorer(file: h5py.File) -> bool:
 
 class H5Store(Store):
     """Holds the whole matrix in memory, as HiCExplorer does."""
+
+    row_offsets: np.ndarray
 
     def __init__(self, path: Path) -> None:
         """Load the file."""
@@ -36,5 +39,5 @@ class H5Store(Store):
         self, column: str, start: int, stop: int, reach: int
     ) -> Iterator[tuple[int, csr_array]]:
         """Yield whole rows."""
-        for first, last in bounded_runs(self._matrix.indptr.astype(int, copy=False), start, stop):
+        for first, last in bounded_runs(self.row_offsets, start, stop):
             yield first, self._matrix[first:last]
