@@ -96,7 +96,9 @@ def _crossed_insulation(recipe: Recipe, sites: _Sites) -> np.ndarray:
 
 def _smooth_noise(recipe: Recipe, scale: float, rng: np.random.Generator) -> np.ndarray:
     noise = gaussian_filter1d(rng.standard_normal(recipe.n_bins + recipe.width), scale)
-    return (noise / noise.std()).astype(np.float32)
+    # A short track is nearly level, and its own spread would blow that level up.
+    spread = noise.std() if len(noise) > 4 * scale else len(noise) ** -0.5
+    return (noise / spread).astype(np.float32)
 
 
 def _site_states(recipe: Recipe, position: np.ndarray, rng: np.random.Generator) -> np.ndarray:
