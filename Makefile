@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml setup.py $(wildcard cython_ext/*.pyx)
+$(INSTALLED): pyproject.toml setup.py $(wildcard cython_ext/*.p*)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
 	touch $@
@@ -20,7 +20,7 @@ test: install
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint cython_ext/*.pyx
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint cython_ext/*.p*
 	$(BIN)/mypy
 
 bench: install

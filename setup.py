@@ -19,4 +19,7 @@ directives = {
     "initializedcheck": False,
     "cdivision": True,
 }
-setup(ext_modules=cythonize(extensions, compiler_directives=directives, force=True))
+modules = cythonize(
+    extensions, include_path=["cython_ext"], compiler_directives=directives, force=True
+)
+setup(ext_modules=modules)

@@ -15,26 +15,13 @@ import numpy as np
 
 from libc.math cimport exp
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
-
-cdef extern from *:
-    """
-    #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && __GNUC__ >= 12
-    #define FOR_EACH_CPU __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
-    #pragma GCC diagnostic ignored "-Wattributes"
-    #else
-    #define FOR_EACH_CPU
-    #endif
-    """
-    # A function of this type is compiled for several vector units, and one is chosen on loading.
-    ctypedef int dispatched "FOR_EACH_CPU int"
+from vector cimport CHUNK, COMPONENTS, advance, dispatched, uniform
 
 cdef enum:
-    COMPONENTS = 6
     NEIGHBOURS = 4
-    CHUNK = 256
     CODES = 15625  # (NEIGHBOURS + 1) ** COMPONENTS
 
-MOST_COMPONENTS = ABSENT = COMPONENTS
+ABSENT = COMPONENTS
 
 cdef struct Field:
     Py_ssize_t components
@@ -51,22 +38,6 @@ cdef int[COMPONENTS + 1] DIGIT = [1, 5, 25, 125, 625, 3125, 0]
 cdef uint8_t[CODES] KIND
 for _kind, _code in enumerate(_SURROUNDINGS @ 5 ** np.arange(COMPONENTS)):
     KIND[_code] = _kind
-
-
-cdef inline uint64_t advance(uint64_t stream, Py_ssize_t index) noexcept nogil:
-    """Derive a stream from another (SplitMix64)."""
-    cdef uint64_t value = stream + <uint64_t>(index + 1) * 0x9E3779B97F4A7C15ULL
-    value = (value ^ (value >> 30)) * 0xBF58476D1CE4E5B9ULL
-    value = (value ^ (value >> 27)) * 0x94D049BB133111EBULL
-    return value ^ (value >> 31)
-
-
-cdef inline float uniform(uint64_t stream, uint32_t index) noexcept nogil:
-    """Hash to [0, 1) in 32 bits, which every vector unit can multiply (MurmurHash3's finaliser)."""
-    cdef uint32_t value = <uint32_t>stream + index * 0x9E3779B9U
-    value = (value ^ (value >> 16) ^ <uint32_t>(stream >> 32)) * 0x85EBCA6BU
-    value = (value ^ (value >> 13)) * 0xC2B2AE35U
-    return <int>(value >> 8) * <float>(1.0 / 16777216)
 
 
 def sweep(

@@ -1,6 +1,5 @@
 import numpy as np
 
-MOST_COMPONENTS: int
 ABSENT: int
 
 def sweep(

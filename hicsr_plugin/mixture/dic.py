@@ -7,7 +7,7 @@ from scipy.special import gammaln, xlogy
 
 from hicsr_plugin.mixture.chains import Draws
 from hicsr_plugin.mixture.lattice import Lattice
-from hicsr_plugin.mixture.model import NOISE, Parameters, log_densities
+from hicsr_plugin.mixture.model import Parameters
 from hicsr_plugin.mixture.regression import count_term
 
 DRAWS = 48
@@ -41,14 +41,12 @@ def effective_parameters(lattices: Sequence[Lattice], draws: Draws) -> float:
 
 def _log_likelihood(lattice: Lattice, parameters: Parameters, shares: np.ndarray) -> np.ndarray:
     """Return it as ``[draw, present pixel]``."""
-    pixels = Lattice(*(part[..., lattice.present].astype(float) for part in vars(lattice).values()))
-    counts, tau = pixels.counts, parameters.tau[:, None]
-    densities = log_densities(pixels, parameters)
-    top = densities.max(axis=1) * (counts > 0)
-    weights = np.exp(densities - top[:, None])
-    weights[:, NOISE] = (1 - tau) * weights[:, NOISE] + tau * (counts == 0)
-    total = top + np.log(np.einsum("ck,ckn->cn", shares, weights) + 1e-300)
+    present, log_scale = lattice.present.ravel(), np.empty((len(shares), lattice.counts.size))
+    weights = lattice.likelihood().weigh(parameters.beta, parameters.tau, parameters.phi, log_scale)
+    mixed = (shares[:, None].astype(np.float32) @ weights)[:, 0]
+    total = (log_scale + np.log(mixed))[:, present]
+    counts, baseline = (v.ravel()[present].astype(float) for v in (lattice.counts, lattice.baseline))
     if parameters.phi.any():
         values, inverse = np.unique(counts, return_inverse=True)
         total += count_term(values, parameters.phi[:, None])[:, inverse]
-    return total + xlogy(counts, pixels.baseline) - gammaln(counts + 1)
+    return total + xlogy(counts, baseline) - gammaln(counts + 1)

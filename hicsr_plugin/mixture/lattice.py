@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hicsr_plugin import _potts
-
-# Past this count, float32 would blur the differences between components' likelihoods.
-LARGEST_SINGLE_COUNT = 20_000
+from hicsr_plugin._mixture import Likelihood
 
 
 @dataclass(frozen=True)
@@ -28,9 +26,8 @@ class Lattice:
         cls, counts: np.ndarray, baseline: np.ndarray, covariates: Sequence[np.ndarray] = ()
     ) -> "Lattice":
         """Lay out bands of one shape, or arrays that broadcast to it."""
-        dtype = np.float32 if counts.max(initial=0) <= LARGEST_SINGLE_COUNT else np.float64
         n_rows, width = counts.shape
-        planes = np.zeros((3 + len(covariates), width + 2, n_rows + 2), dtype)
+        planes = np.zeros((3 + len(covariates), width + 2, n_rows + 2), np.float32)
         for plane, band in zip(planes, (counts, baseline, 1, *covariates), strict=True):
             plane[1:-1, 1:-1].T[:] = band
         np.multiply(planes, planes[1] > 0, out=planes)
@@ -50,6 +47,10 @@ class Lattice:
     def present(self) -> np.ndarray:
         """The mask of pixels that take part."""
         return self.baseline > 0
+
+    def likelihood(self) -> Likelihood:
+        """Return the kernels that pass over these pixels."""
+        return Likelihood(self.counts, self.baseline, self.design)
 
     def all_noise(self, chains: int) -> np.ndarray:
         """Return labels that put every present pixel in the first component."""

@@ -9,8 +9,6 @@ from hicsr_plugin import _potts
 from hicsr_plugin.mixture.lattice import Lattice
 
 NOISE = 0
-# These keep exponentials finite, and clear of subnormal numbers, which are slow.
-LARGEST_LOG_FOLD, LEAST_LOG_WEIGHT = 30.0, -40.0
 
 
 @dataclass(frozen=True)
@@ -54,42 +52,6 @@ class Parameters:
         return self.map(lambda values: values.mean(axis=0, keepdims=True))
 
 
-def log_densities(lattice: Lattice, parameters: Parameters) -> np.ndarray:
-    """Return ``log f_k(y)`` as ``[chain, component, pixel]``, before zero inflation.
-
-    A term that is the same for all components, and zero where ``y = 0``, is left out.
-    """
-    counts = lattice.counts.ravel()
-    log_folds = lattice.log_folds(parameters.beta)
-    np.clip(log_folds, -LARGEST_LOG_FOLD, LARGEST_LOG_FOLD, out=log_folds)
-    penalty = np.exp(log_folds)
-    penalty *= lattice.baseline.ravel()
-    if parameters.phi.any():
-        phi = parameters.phi.astype(counts.dtype)[:, None, None]
-        penalty *= phi
-        np.log1p(penalty, out=penalty)
-        penalty *= counts + 1 / phi
-    log_folds *= counts
-    log_folds -= penalty
-    return log_folds
-
-
-def evidence(lattice: Lattice, parameters: Parameters) -> np.ndarray:
-    """Return each component's likelihood, up to a factor for each pixel that holds reads.
-
-    Noise alone is zero-inflated: ``tau * [y = 0] + (1 - tau) * f_0(y)``.
-    """
-    weights, empty = log_densities(lattice, parameters), lattice.counts.ravel() == 0
-    top = weights.max(axis=1, keepdims=True)
-    top *= ~empty
-    weights -= top
-    np.exp(np.maximum(weights, LEAST_LOG_WEIGHT, out=weights), out=weights)
-    tau = parameters.tau.astype(weights.dtype)[:, None]
-    weights[:, NOISE] *= 1 - tau
-    weights[:, NOISE] += tau * empty
-    return weights.astype(np.float32, copy=False).reshape(*weights.shape[:2], *lattice.counts.shape)
-
-
 def label_probabilities(
     lattice: Lattice,
     parameters: Parameters,
@@ -102,7 +64,8 @@ def label_probabilities(
 
     Chains start from all noise, so where labels are slow to move the error favours noise.
     """
-    weights = evidence(lattice, parameters)
+    weights = lattice.likelihood().weigh(parameters.beta, parameters.tau, parameters.phi)
+    weights = weights.reshape(*weights.shape[:2], *lattice.counts.shape)
     labels, totals = lattice.all_noise(len(weights)), np.zeros_like(weights)
     field = parameters.gamma, parameters.log_alpha
     _potts.sweep(weights, labels, *field, key, 0, burn_in, first_row)

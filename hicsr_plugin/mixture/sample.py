@@ -8,7 +8,7 @@ import numpy as np
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.mixture.lattice import Lattice
 
-BLOCK_PIXELS = 16_000
+BLOCK_PIXELS = 8000
 LEAST_SPREAD, LEAST_EIGENVALUE = 1e-5, 1e-4
 NEWTON_STEPS = 50
 CLEAR_AGREEMENT = 4.0

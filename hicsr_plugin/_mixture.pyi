@@ -1,0 +1,26 @@
+import numpy as np
+
+class Likelihood:
+    def __init__(self, counts: np.ndarray, baseline: np.ndarray, design: np.ndarray) -> None: ...
+    def weigh(
+        self,
+        beta: np.ndarray,
+        tau: np.ndarray,
+        phi: np.ndarray,
+        log_scale: np.ndarray | None = None,
+    ) -> np.ndarray: ...
+    def compare_tau(
+        self, weights: np.ndarray, labels: np.ndarray, shrink: np.ndarray
+    ) -> np.ndarray: ...
+    def draw_zeros(
+        self,
+        weights: np.ndarray,
+        labels: np.ndarray,
+        old_tau: np.ndarray,
+        tau: np.ndarray,
+        key: int,
+        index: int,
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+    def expand(
+        self, members: np.ndarray, beta: np.ndarray, phi: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]: ...
