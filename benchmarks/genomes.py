@@ -19,8 +19,8 @@ from hicsr_plugin.maps.pixels import Pixels
 from hicsr_plugin.maps.simulate import simulate
 from hicsr_plugin.maps.write import write_balanced
 
-HUMAN_MB = (249, 242, 198, 190, 182, 171, 159, 145, 138, 134, 135, 133)
-HUMAN_MB += (114, 107, 102, 90, 83, 80, 59, 64, 47, 51, 156)
+HUMAN_MB = [249, 242, 198, 190, 182, 171, 159, 145, 138, 134, 135, 133]
+HUMAN_MB += [114, 107, 102, 90, 83, 80, 59, 64, 47, 51, 156]
 HUMAN = {f"chr{number}": size * 10**6 for number, size in enumerate(HUMAN_MB, 1)}
 FLY_KB = {"2L": 23_514, "2R": 25_286, "3L": 28_110, "3R": 32_080, "4": 1_348, "X": 23_542}
 FLY = {f"chr{name}": size * 1000 for name, size in FLY_KB.items()}

@@ -13,6 +13,10 @@ class DiskFullError(OSError):
     """There was no room to finish an output."""
 
 
+class DeviceFullError(MemoryError):
+    """A network has no room for even its smallest batch."""
+
+
 def require_between(words: str, value: float, least: float, most: float) -> None:
     """Refuse a setting outside its limits, or NaN. ``words`` name it in the message."""
     if not least <= value <= most:

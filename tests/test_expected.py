@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hicsr_plugin.maps.band import entries, outer
+from hicsr_plugin.maps.band import outer
 from hicsr_plugin.maps.expected import Tally, fit_band, fit_expected
 
 DECAY = np.r_[3.0, 1 / np.arange(1, 100) ** 1.2]
@@ -54,6 +54,6 @@ def test_a_single_read_gives_a_finite_model(pixel):
 def test_pooled_chromosomes_keep_their_own_depth():
     tallies = [Tally.empty(40, len(DECAY)) for _ in range(2)]
     for tally, level in zip(tallies, (1, 3), strict=True):
-        tally.add(entries(draw(np.full(40, level), 1000)[0]))
+        tally.add(Tally.of(draw(np.full(40, level), 1000)[0]), 0)
     low, high = fit_expected(tallies)
     assert high.coverage.mean() / low.coverage.mean() == pytest.approx(3, rel=0.02)

@@ -17,7 +17,7 @@ import pytest
 from hicmatrix.lib import MatrixFileHandler
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.sparse import csr_matrix, vstack
+from scipy.sparse import csr_array, csr_matrix, vstack
 
 from hicsr_plugin import InputError, call_loops, enhance_map, evaluate_maps
 from hicsr_plugin.cli import call
@@ -89,9 +89,11 @@ def test_every_format_gives_the_same_rows_and_bands(tmp_path_factory, convert, s
     plain, other = ContactMap(cool), pickle.loads(pickle.dumps(ContactMap(convert(cool, folder))))
     assert (other.chromosomes, other.bin_size) == (plain.chromosomes, BIN_SIZE)
     assert np.array_equal(other.bins, plain.bins)
-    assert np.array_equal(
-        vstack([block for _, block in other.rows(0, len(counts))]).toarray(), counts
-    )
+    blocks = [
+        csr_array((rows.values, rows.columns, rows.pointers), (rows.stop - rows.first, len(counts)))
+        for rows in other.rows(0, len(counts))
+    ]
+    assert np.array_equal(vstack(blocks).toarray(), counts)
     for chromosome in plain.chromosomes:
         rows = int(rng.integers(-3, chromosome.n_bins)), chromosome.n_bins + 2
         assert np.array_equal(

@@ -47,7 +47,7 @@ def test_the_plot_rings_each_loop_on_the_probabilities(genome, tmp_path, monkeyp
 
 def test_a_long_region_is_drawn_as_means_of_blocks(genome, monkeypatch):
     monkeypatch.setattr(pictures, "MOST_SIDE", 100)
-    monkeypatch.setattr(pictures, "ROWS_PER_READ", 70)
+    monkeypatch.setattr(pictures, "PIXELS_PER_READ", 30_000)
     region = Genome(source := ContactMap(genome)).region("chr1:0-3Mb")
     means = dense(genome)[:300, :300].reshape(100, 3, 100, 3).mean(axis=(1, 3))
     drawn = pictures.square(region, pictures.read_region(source, region))

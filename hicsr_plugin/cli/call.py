@@ -58,6 +58,7 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     parser.add_pictures("the map with its probabilities and calls")
     parser.add_seed()
     parser.add_threads()
+    parser.add_scheduler()
     return parser.finish()
 
 

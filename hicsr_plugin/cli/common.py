@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from hicsr_plugin import __version__
-from hicsr_plugin.errors import DiskFullError, InputError
+from hicsr_plugin.errors import DeviceFullError, DiskFullError, InputError
 
 
 class Parser(argparse.ArgumentParser):
@@ -96,6 +96,15 @@ class Parser(argparse.ArgumentParser):
             help=f"Number of threads. (Default: {default})",
         )
 
+    def add_scheduler(self) -> None:
+        """Add ``--scheduler``."""
+        self.optional.add_argument(
+            "--scheduler",
+            metavar="ADDRESS",
+            help="A dask.distributed scheduler, such as tcp://node1:8786, whose workers then share "
+            "the map. They must see it at the same path. (Default: work on this machine)",
+        )
+
     def finish(self) -> "Parser":
         """Add ``--help`` and ``--version``, which come last."""
         self.optional.add_argument("--help", "-h", action="help", help="Show this help and exit.")
@@ -128,7 +137,7 @@ def reporting(prog: str) -> Iterator[None]:
             print(f"{prog}: error: {error}", file=sys.stderr, flush=True)
             # HDF5 crashes if it is shut down in order after a write has failed.
             os._exit(1)
-        except (InputError, OSError) as error:
+        except (InputError, OSError, DeviceFullError) as error:
             _fail(prog, str(error), 1)
         except MemoryError:
             _fail(prog, "out of memory; try fewer --threads or a smaller --maxDistance", 1)

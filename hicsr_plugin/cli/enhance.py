@@ -48,6 +48,7 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     parser.add_pictures("the map before and after")
     parser.add_seed()
     parser.add_threads()
+    parser.add_scheduler()
     return parser.finish()
 
 
@@ -72,6 +73,7 @@ def main(args: Sequence[str] | None = None) -> None:
             report=options.report,
             seed=options.seed,
             threads=options.threads,
+            scheduler=options.scheduler,
             progress=True,
         )
         show_written(result.path, result.plot, result.report)

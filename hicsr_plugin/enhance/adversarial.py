@@ -62,7 +62,9 @@ class AdversarialPhase:
 
     def step(self, batch: Batch, index: int) -> dict[str, float]:
         """Draw reads from the generator's rates, and train both networks."""
-        rates = self._generator.predict_on_batch(batch[:3])
+        rates = np.concatenate(
+            self._likelihood.batcher.map(self._generator.predict_on_batch, batch[:3])
+        )
         drawn = np.random.default_rng([self._seed, index, 1]).poisson(UNSEEN_DEPTH * rates)
         rate = self._rate * rate_share(index, self.steps)
         batch = (*batch, drawn.astype(np.float32))

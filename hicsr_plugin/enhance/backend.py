@@ -52,6 +52,11 @@ def compiled(network: Any, shapes: Sequence[Sequence[int | None]]) -> Callable[.
     return tf.function(call, autograph=False).get_concrete_function(*map(tf.TensorSpec, shapes))
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """Return whether TensorFlow or JAX raised this because its device is full."""
+    return type(error).__name__ == "ResourceExhaustedError" or "RESOURCE_EXHAUSTED" in str(error)
+
+
 def _start_jax() -> tuple[str, str | None]:
     import jax
 

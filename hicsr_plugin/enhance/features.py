@@ -17,9 +17,15 @@ def compare(reads: Tensor, mean: Tensor) -> list[Tensor]:
     """Describe reads against their mean at any depth: as a log ratio, a z score, and the depth."""
     return [
         ops.log((reads + 1) / (mean + 1)),
-        0.5 * ops.arcsinh((reads - mean) * ops.rsqrt(mean + 0.25)),
+        0.5 * _arcsinh((reads - mean) * ops.rsqrt(mean + 0.25)),
         0.25 * ops.log(mean + 0.02),
     ]
+
+
+def _arcsinh(x: Tensor) -> Tensor:
+    """TensorFlow's own is not vectorised, and took a twelfth of the generator's time."""
+    sign = ops.where(x < 0, -1.0, 1.0)
+    return sign * ops.log(sign * x + ops.sqrt(x * x + 1))
 
 
 def at_second_bin(values: Tensor, n_rows: Tensor, width: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import layers
 
+from hicsr_plugin.enhance.batches import Batcher
 from hicsr_plugin.enhance.contest import Contest, Player, surprise
 from hicsr_plugin.enhance.examples import Batch
 from hicsr_plugin.enhance.features import Tensor
@@ -83,7 +84,7 @@ class PaperPhase:
         """Train a generator and a discriminator for ``steps`` at a constant rate."""
         self.steps, self.draw = steps, partial(tiles.draw, batch_size, seed)
         self._generator, self._judge = networks
-        self._held_out, self._rate, self._batch_size = held_out, rate, batch_size
+        self._held_out, self._rate, self._batcher = held_out, rate, Batcher(batch_size)
         self._contest = Contest(
             Player(self._generator, self._generator_losses, keras.optimizers.Adam(beta_1=0.9)),
             Player(self._judge, self._discriminator_losses, keras.optimizers.Adam(beta_1=0.9)),
@@ -95,8 +96,9 @@ class PaperPhase:
 
     def validate(self) -> float:
         """Return the mean squared error on the held-out tiles."""
-        made = self._generator.predict(self._held_out.low[..., None], self._batch_size, verbose=0)
-        return float(np.mean((made[..., 0] - self._held_out.deep) ** 2))
+        low = [self._held_out.low[..., None]]
+        made = self._batcher.map(lambda batch: self._generator.predict_on_batch(*batch), low)
+        return float(np.mean((np.concatenate(made)[..., 0] - self._held_out.deep) ** 2))
 
     def variables(self) -> list[keras.Variable]:
         """Return the discriminator's weights and both optimisers' state."""

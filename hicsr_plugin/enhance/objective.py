@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import keras
 import numpy as np
 
+from hicsr_plugin.enhance.batches import Batcher
 from hicsr_plugin.enhance.examples import Batch
 from hicsr_plugin.enhance.features import Tensor
 
@@ -24,6 +25,7 @@ class Objective(keras.Model):
         """Compile the step. ``others`` are networks that the loss uses and must not train."""
         super().__init__(dtype="float32")
         self.network, self.others, self.losses_of = network, list(others), losses
+        self.batcher = Batcher()
         self.built = True
         optimizer.build(network.trainable_variables)
         self.compile(optimizer, loss=lambda _, values: values)
@@ -46,10 +48,17 @@ class Objective(keras.Model):
         return self.losses_of(batch, training)
 
     def step(self, batch: Batch, rate: float) -> float:
-        """Take one step at this learning rate, and return the loss before it."""
+        """Take a step at this learning rate, and return the loss before it.
+
+        A batch that does not fit in memory is cut up, and each piece takes a step.
+        """
         self.optimizer.learning_rate = rate
-        return float(self.train_on_batch(batch, np.zeros(len(batch[0]), np.float32)))
+        return float(np.mean(self.batcher.map(self._step, batch)))
 
     def measure(self, batches: Sequence[Batch]) -> float:
         """Return the mean loss, without training."""
-        return float(np.mean([self.predict_on_batch(batch) for batch in batches]))
+        parts = (self.batcher.map(self.predict_on_batch, batch) for batch in batches)
+        return float(np.mean([np.concatenate(losses) for losses in parts]))
+
+    def _step(self, batch: Batch) -> float:
+        return float(self.train_on_batch(batch, np.zeros(len(batch[0]), np.float32)))

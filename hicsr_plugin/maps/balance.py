@@ -1,12 +1,11 @@
 """Balance a map while it streams past, with the filters that `cooler balance` has by default."""
 
-from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
+from hicsr_plugin import _pixels
 from hicsr_plugin.maps.expected import IGNORED_DIAGONALS
 from hicsr_plugin.maps.pixels import Pixels
 
@@ -27,21 +26,17 @@ class Balancer:
         """Start on a map of these bins, with an empty binary file to spool it to."""
         self._chromosome_of_bin, self._scratch = chromosome_of_bin, scratch
         self._n_bins = len(chromosome_of_bin)
-        self._first_rows: list[int] = []
-        self._nonzeros = np.zeros(self._n_bins, int)
+        self._runs: list[tuple[int, list[tuple[np.dtype, int]]]] = []
+        self._nonzeros = np.zeros(self._n_bins, np.int64)
 
     def add(self, pixels: Pixels) -> Pixels:
         """Take note of a sorted run of pixels, and hand it on."""
-        keep = (pixels["bin2_id"] - pixels["bin1_id"] >= IGNORED_DIAGONALS) & (pixels["count"] > 0)
-        rows, columns = pixels["bin1_id"][keep], pixels["bin2_id"][keep]
-        if len(rows) == 0:
-            return pixels
-        pointers = np.searchsorted(rows, np.arange(rows[0], rows[-1] + 2))
-        self._nonzeros[rows[0] : rows[-1] + 1] += np.diff(pointers)
-        self._nonzeros += np.bincount(columns, minlength=self._n_bins)
-        self._first_rows.append(int(rows[0]))
-        for values, dtype in ((pixels["count"][keep], "f4"), (columns, "i4"), (pointers, "i4")):
-            np.save(self._scratch, values.astype(dtype, copy=False))
+        if len(pixels["count"]):
+            bins = [np.ascontiguousarray(pixels[name], "i4") for name in ("bin1_id", "bin2_id")]
+            counts = np.ascontiguousarray(pixels["count"], "f4")
+            arrays = _pixels.links(bins[0], bins[1], counts, IGNORED_DIAGONALS, self._nonzeros)
+            self._runs.append((int(bins[0][0]), [(one.dtype, len(one)) for one in arrays]))
+            self._scratch.writelines(one.data for one in arrays)
         return pixels
 
     def weights(self) -> tuple[np.ndarray, dict[str, Any]]:
@@ -82,20 +77,13 @@ class Balancer:
         }
         return weights, attributes
 
-    def _blocks(self) -> Iterator[tuple[slice, csr_array]]:
-        self._scratch.seek(0)
-        for first in self._first_rows:
-            counts, columns, pointers = (np.load(self._scratch) for _ in range(3))
-            n_rows = len(pointers) - 1
-            block = csr_array((counts, columns, pointers), shape=(n_rows, self._n_bins))
-            yield slice(first, first + n_rows), block
-
     def _times(self, vector: np.ndarray) -> np.ndarray:
         """Multiply the symmetric matrix by a vector."""
         result, vector = np.zeros(self._n_bins), vector.astype(np.float32)
-        for rows, block in self._blocks():
-            result[rows] += block @ vector
-            result += block.T @ vector[rows]
+        self._scratch.seek(0)
+        for first, shapes in self._runs:
+            pointers, columns, counts = (np.fromfile(self._scratch, *shape) for shape in shapes)
+            _pixels.add_product(pointers, columns, counts, first, vector, result)
         return result
 
     def _is_outlier(self, sums: np.ndarray) -> np.ndarray:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 
-from hicsr_plugin.maps.band import Entries, at_second_bin, entries, window
+from hicsr_plugin import _pixels
+from hicsr_plugin.maps.band import at_second_bin, window
 from hicsr_plugin.maps.decay import fit_decay
 
 # Self-ligation fills the first diagonals, and does not follow a bin's coverage.
@@ -29,14 +30,20 @@ class Tally:
         """Start a tally of a chromosome."""
         return cls(np.zeros(n_bins), np.zeros(n_bins, bool), np.zeros(width))
 
-    def add(self, pixels: Entries) -> None:
-        """Add pixels, whose rows count from the chromosome's first bin."""
-        rows, distances, counts = pixels
-        informative = counts * (distances >= IGNORED_DIAGONALS)
-        for bins in (rows, rows + distances):
-            self.bin_reads += np.bincount(bins, informative, len(self.bin_reads))
-            self.covered[bins] = True
-        self.diagonal_reads += np.bincount(distances, counts, len(self.diagonal_reads))
+    @classmethod
+    def of(cls, band: np.ndarray) -> "Tally":
+        """Tally some rows of a band. The bins run a band's width past the last row."""
+        dtype = band.dtype if band.dtype in (np.int32, np.int64) else np.float32
+        near, far, diagonals = _pixels.tally(np.ascontiguousarray(band, dtype), IGNORED_DIAGONALS)
+        return cls(far, near + far > 0, diagonals)
+
+    def add(self, part: "Tally", start: int, sign: int = 1) -> None:
+        """Add, or take away, the tally of the rows from ``start`` on."""
+        bins = slice(start, start + len(part.covered))
+        n_bins = len(self.covered[bins])
+        self.bin_reads[bins] += sign * part.bin_reads[:n_bins]
+        self.covered[bins] |= part.covered[:n_bins]
+        self.diagonal_reads[: len(part.diagonal_reads)] += sign * part.diagonal_reads
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,7 @@ class Expected:
 def fit_band(counts: np.ndarray) -> Expected:
     """Fit the expected model to the band of one whole chromosome."""
     tally = Tally.empty(*counts.shape)
-    tally.add(entries(counts))
+    tally.add(Tally.of(counts), 0)
     return fit_expected([tally])[0]
 
 

@@ -4,17 +4,17 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from hicsr_plugin import _pixels
 from hicsr_plugin.errors import InputError, some
-from hicsr_plugin.maps.band import Entries
-from hicsr_plugin.maps.formats.store import METADATA_KEY, OBSERVED_COLUMN, row_indices
+from hicsr_plugin.maps.band import Entries, entries
+from hicsr_plugin.maps.formats.store import METADATA_KEY, OBSERVED_COLUMN
 from hicsr_plugin.maps.locate import USUAL_BIN_SIZE, locate, reading
 from hicsr_plugin.maps.reads import roughness
+from hicsr_plugin.maps.rows import REBIN, RowReader, Rows
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +23,6 @@ ESTIMATE_DTYPE = np.dtype("u4")
 # Below this, a map of that type is refused, and any other is doubted.
 LEAST_ROUGHNESS = 0.6
 SAMPLE_SHAPE, SAMPLED_CHROMOSOMES = (600, 64), 30
-REBIN = (
-    "`cooler dump -t chroms in.cool > sizes; cooler dump --join in.cool | cooler cload pairs -0 "
-    "-c1 1 -p1 2 -c2 4 -p2 5 --field count=7 sizes:{} - out.cool`"
-)
 
 
 @dataclass(frozen=True)
@@ -55,7 +51,6 @@ class ContactMap:
 
         Without ``as_reads``, the values are ``count`` in any map, and may be fractions.
         """
-        self._as_reads = as_reads
         self.location = locate(os.fspath(uri), bin_size, near)
         self.path, self.uri = self.location.path, self.location.uri
         self.files = [self.path, *self.location.linked]
@@ -67,8 +62,8 @@ class ContactMap:
         record = self.metadata.get(METADATA_KEY) if isinstance(self.metadata, dict) else None
         self._kind = record.get("format") if isinstance(record, dict) else None
         self.is_enhanced = self._kind == "enhanced map" and OBSERVED_COLUMN in self.store.columns
-        self._column = OBSERVED_COLUMN if self.is_enhanced and as_reads else "count"
-        fits_int32 = np.can_cast(self.store.columns[self._column], np.int32)
+        column = OBSERVED_COLUMN if self.is_enhanced and as_reads else "count"
+        fits_int32 = np.can_cast(self.store.columns[column], np.int32)
         self.count_dtype = np.dtype(("i4" if fits_int32 else "i8") if as_reads else "f4")
         names = self.bins["chrom"].cat
         edges = np.searchsorted(names.codes, np.arange(len(names.categories) + 1)).tolist()
@@ -80,6 +75,7 @@ class ContactMap:
         self.bin_size = self._even_bin_size()
         if bin_size not in (None, self.bin_size):
             raise InputError(f"{self.uri} has no resolution {bin_size}; it has {self.bin_size}")
+        self._reader = RowReader(self.store, self.uri, column, self.count_dtype, self.bin_size)
         if as_reads and not self.is_enhanced:
             self._require_reads()
 
@@ -96,49 +92,29 @@ class ContactMap:
             raise InputError(f"{self.uri} has no chromosome {some(unknown)}; it has {some(known)}")
         return [chromosome for chromosome in self.chromosomes if chromosome.name in wanted]
 
-    def rows(
-        self, start: int, stop: int, reach: int | None = None
-    ) -> Iterator[tuple[int, csr_array]]:
-        """Yield the upper triangle's rows in blocks of bounded size, each with its first row.
-
-        Rows and columns are genome-wide bin indices, and repeated pixels are summed. Columns from
-        ``reach`` on may be left empty.
-        """
-        for first, block in self._blocks(start, stop, reach or len(self.bins)):
-            block.data = self._checked(block.data)
-            block.sum_duplicates()
-            block.eliminate_zeros()
-            occupied = np.flatnonzero(np.diff(block.indptr))
-            if (block.indices[block.indptr[occupied]] < first + occupied).any():
-                self._require_symmetric()
-                block.data[block.indices < row_indices(block, first)] = 0
-                block.eliminate_zeros()
-            yield first, block
-
-    def entries(self, chromosome: Chromosome, start: int, stop: int, width: int) -> Entries:
-        """Read the non-zero pixels of rows ``start`` to ``stop`` of a chromosome's band."""
-        offset, end = chromosome.offset, chromosome.offset + chromosome.n_bins
-        parts = [Entries(np.zeros(0, int), np.zeros(0, int), np.zeros(0, self.count_dtype))]
-        last = min(offset + stop, end)
-        for first, block in self.rows(offset + max(start, 0), last, min(last + width, end)):
-            rows = row_indices(block, first)
-            distances = block.indices - rows
-            keep = (distances < width) & (block.indices < end)
-            parts.append(Entries(rows[keep] - offset, distances[keep], block.data[keep]))
-        return Entries.joined(parts)
+    def rows(self, start: int, stop: int, reach: int | None = None) -> Iterator[Rows]:
+        """Yield the genome's rows in bounded blocks. Columns from ``reach`` on may be left out."""
+        return self._reader.rows(start, stop, reach or len(self.bins))
 
     def band(self, chromosome: Chromosome, start: int, stop: int, width: int) -> np.ndarray:
         """Read rows ``start`` to ``stop`` of a chromosome's band; rows past its ends are zero."""
         band = np.zeros((stop - start, width), self.count_dtype)
-        rows, distances, counts = self.entries(chromosome, start, stop, width)
-        band[rows - start, distances] = counts
+        top, end = chromosome.offset + start, chromosome.offset + chromosome.n_bins
+        last = min(chromosome.offset + stop, end)
+        for rows in self.rows(max(top, chromosome.offset), last, min(last + width, end)):
+            _pixels.fill_band(*rows, end, band[rows.first - top : rows.stop - top])
         return band
+
+    def entries(self, chromosome: Chromosome, start: int, stop: int, width: int) -> Entries:
+        """Read the non-zero pixels of a `band`, with rows counted from the chromosome's start."""
+        rows, distances, values = entries(self.band(chromosome, start, stop, width))
+        return Entries(rows + start, distances, values)
 
     def cis_totals(self, chromosome: Chromosome) -> tuple[float, float]:
         """Return a chromosome's reads at all distances, and its largest count."""
         total, largest, end = 0.0, 0.0, chromosome.offset + chromosome.n_bins
-        for _, block in self.rows(chromosome.offset, end, end):
-            counts = block.data[block.indices < end]
+        for rows in self.rows(chromosome.offset, end, end):
+            counts = rows.values[rows.columns < end]
             total, largest = total + counts.sum(dtype=float), max(largest, counts.max(initial=0))
         return float(total), float(largest)
 
@@ -149,10 +125,6 @@ class ContactMap:
                 f"{other.uri} and {self.uri} differ in bin size, or in their chromosomes' "
                 "names, order or lengths"
             )
-
-    def _blocks(self, start: int, stop: int, reach: int) -> Iterator[tuple[int, csr_array]]:
-        with reading(self.uri):
-            yield from self.store.blocks(self._column, start, stop, reach)
 
     def _even_bin_size(self) -> int:
         """Only a chromosome's last bin may differ from the others, and none may be missing."""
@@ -174,23 +146,6 @@ class ContactMap:
                 f"{self.uri} has bins of unequal size, such as restriction fragments; {way_out}"
             )
         return int(sizes[0])
-
-    def _checked(self, counts: np.ndarray) -> np.ndarray:
-        if not self._as_reads:
-            if not (np.isfinite(counts) & (counts >= 0)).all():
-                raise InputError(
-                    f"{self.uri} holds negative or missing values, so it is no map of counts"
-                )
-            return counts.astype(self.count_dtype, copy=False)
-        with np.errstate(invalid="ignore"):
-            reads = counts.astype(self.count_dtype, copy=False)
-        wrong = (reads != counts) | (reads < 0)
-        if wrong.any():
-            raise InputError(
-                f"{self.uri} holds values that are not read counts, such as {counts[wrong][0]:g}; "
-                "give the raw map, before any correction, normalisation or enhancement"
-            )
-        return reads
 
     def _require_reads(self) -> None:
         """Refuse this package's own estimates where another tool has dropped their reads."""
@@ -227,25 +182,6 @@ class ContactMap:
             ):
                 return rough
         return np.nan
-
-    def _require_symmetric(self) -> None:
-        if not self._is_symmetric:
-            raise InputError(
-                f"{self.uri} stores pixels below the diagonal that differ from those above it; "
-                f"add the two halves with {REBIN.format(self.bin_size)}"
-            )
-
-    @cached_property
-    def _is_symmetric(self) -> bool:
-        """Compare the matrix and its transpose by their products with two random vectors."""
-        left, right = np.random.default_rng(0).integers(2**63, size=(2, len(self.bins)), dtype="u8")
-        difference = np.zeros(1, "u8")
-        for first, block in self._blocks(0, len(self.bins), len(self.bins)):
-            rows, columns = row_indices(block, first), block.indices
-            weights = left[rows] * right[columns] - left[columns] * right[rows]
-            values = self._checked(block.data)
-            difference += weights @ (values if self._as_reads else values.view("i4")).astype("u8")
-        return not difference.any()
 
 
 def listed(items: Any) -> list[Any]:

@@ -1,7 +1,5 @@
 """Find pixels and bins piled with reads, as collapsed repeats make them."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter
 
@@ -15,25 +13,25 @@ NEIGHBOURS, FEWEST_NEIGHBOURS = 101, 20
 NO_SPIKES = Entries(np.zeros(0, int), np.zeros(0, int), np.zeros(0, int))
 
 
-def excess_reads(
-    pixels: Entries, width: int, read: Callable[[int, int, int], np.ndarray]
-) -> np.ndarray:
-    """Return each pixel's reads beyond belief. ``read(start, stop, width)`` gives a band."""
-    rows, distances, counts = pixels
-    excess = np.zeros(len(counts), counts.dtype)
+def split_spikes(wide: np.ndarray) -> tuple[np.ndarray, Entries]:
+    """Part a band's reads into those that are believed, and the rest.
+
+    It comes with `RING` further rows at each end and twice as many diagonals, and loses them.
+    """
+    band = wide[RING:-RING, : -2 * RING].copy()
     # Only pixels well above their diagonal's typical count are worth a look at their ring.
-    logs = np.bincount(distances, np.log(counts), width) / np.maximum(
-        np.bincount(distances, None, width), 1
-    )
-    suspects = np.flatnonzero(counts > ALLOWANCE + FOLD * np.exp(logs)[distances])
-    if len(suspects):
-        start, stop = rows[suspects[0]] - RING, rows[suspects[-1]] + RING + 1
-        band = read(start, stop, width + 2 * RING)
-        around = patches(band, rows[suspects] - start, distances[suspects], RING)
-        around[:, 1:-1, 1:-1] = 0
-        believed = ALLOWANCE + FOLD * around.max(axis=(1, 2)).astype(np.int64)
-        excess[suspects] = np.maximum(counts[suspects] - believed, 0)
-    return excess
+    full = np.flatnonzero(band.max(axis=0) > ALLOWANCE + FOLD)
+    counts = band[:, full]
+    typical = np.exp(np.log(np.maximum(counts, 1)).sum(axis=0) / np.count_nonzero(counts, axis=0))
+    rows, columns = np.nonzero(counts > ALLOWANCE + FOLD * typical)
+    if len(rows) == 0:
+        return band, NO_SPIKES
+    around = patches(wide, rows + RING, full[columns], RING)
+    around[:, 1:-1, 1:-1] = 0
+    believed = ALLOWANCE + FOLD * around.max(axis=(1, 2)).astype(np.int64)
+    excess = (counts[rows, columns] - believed).clip(0).astype(band.dtype)
+    spikes = Entries(rows[excess > 0], full[columns[excess > 0]], excess[excess > 0])
+    return add_spikes(band, 0, spikes, -1), spikes
 
 
 def piled_bins(bin_reads: np.ndarray) -> np.ndarray:

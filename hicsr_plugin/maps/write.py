@@ -14,12 +14,11 @@ import pandas as pd
 from numpy.typing import DTypeLike
 
 from hicsr_plugin.maps.balance import Balancer
+from hicsr_plugin.maps.column import STORAGE, Column
 from hicsr_plugin.maps.pixels import Pixels
 
 log = logging.getLogger(__name__)
 
-# gzip is the only filter that every reader of coolers has.
-STORAGE = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
 KEPT_MANTISSA_BITS = 12
 
 
@@ -33,34 +32,34 @@ def write_cooler(
     group: str = "/",
 ) -> None:
     """Write a cooler from runs of pixels that are sorted, distinct and in the upper triangle."""
-    total = 0.0
-
-    def runs() -> Iterator[Pixels]:
-        nonlocal total
-        # Without one run, cooler would leave its preallocated rows in the table.
-        yield {name: np.zeros(0, int) for name in ("bin1_id", "bin2_id", *columns)}
-        for run in _gathered(pixels):
-            total += run["count"].sum(dtype=float)
-            yield run
-
     cooler.create_cooler(
         f"{path}::{group}",
         bins,
-        runs(),
-        columns=list(columns),
-        dtypes=dict(columns),
+        (),
         assembly=assembly,
         metadata=json.loads(json.dumps(metadata, default=np.generic.item)),
         mode="w" if group == "/" else "a",
         ordered=True,
         h5opts=STORAGE,
-        boundscheck=False,
-        triucheck=False,
-        dupcheck=False,
     )
+    offsets, total = np.zeros(len(bins) + 1, np.int64), 0.0
     with h5py.File(path, "r+") as file:
-        # cooler's own sum is taken in the column's type, and float32 loses digits.
-        file[group].attrs["sum"] = total if np.dtype(columns["count"]).kind == "f" else int(total)
+        root = file[group]
+        del root["pixels"]
+        table, dtypes = root.create_group("pixels"), {"bin1_id": "i8", "bin2_id": "i8", **columns}
+        writers = {name: Column(table, name, dtype) for name, dtype in dtypes.items()}
+        for run in _gathered(pixels):
+            for name, writer in writers.items():
+                writer.extend(run[name])
+            rows = run["bin1_id"]
+            edges = np.arange(rows[0], rows[-1] + 2, dtype=rows.dtype)
+            offsets[edges[1:]] += np.diff(np.searchsorted(rows, edges))
+            total += run["count"].sum(dtype=float)
+        for writer in writers.values():
+            writer.flush()
+        root["indexes/bin1_offset"][:] = np.cumsum(offsets)
+        root.attrs["nnz"] = offsets.sum()
+        root.attrs["sum"] = total if np.dtype(columns["count"]).kind == "f" else int(total)
 
 
 def write_balanced(
@@ -95,8 +94,8 @@ def compressible(values: np.ndarray) -> np.ndarray:
     return ((bits + step // 2) & -step).view(np.float32)
 
 
-def _gathered(pixels: Iterable[Pixels], least: int = 200_000) -> Iterator[Pixels]:
-    """Join short runs, since each write reopens the file."""
+def _gathered(pixels: Iterable[Pixels], least: int = 100_000) -> Iterator[Pixels]:
+    """Join short runs, since each has its cost, and drop empty ones."""
     held: list[Pixels] = []
     size = 0
     for run in pixels:
@@ -105,7 +104,7 @@ def _gathered(pixels: Iterable[Pixels], least: int = 200_000) -> Iterator[Pixels
         if size >= least:
             yield _joined(held)
             held, size = [], 0
-    if held:
+    if size:
         yield _joined(held)
 
 

@@ -71,11 +71,11 @@ def _coarsen(source: ContactMap, size: int, balance: bool) -> None:
 def _summed(source: ContactMap, coarse: np.ndarray, dtype: np.dtype) -> Iterator[Pixels]:
     """Yield the coarse pixels. As a complex number, both columns are summed in one go."""
     n_bins = int(coarse[-1]) + 1
-    blocks = (
-        source.store.blocks(c, 0, len(coarse), len(coarse)) for c in ("count", OBSERVED_COLUMN)
-    )
     carried = [np.zeros(0, int), np.zeros(0, int), np.zeros(0, complex)]
-    for (first, counts), (_, reads) in zip(*blocks, strict=True):
+    for first, stop, reach in source.store.runs(0, len(coarse), len(coarse)):
+        counts, reads = (
+            source.store.read(column, first, stop, reach) for column in ("count", OBSERVED_COLUMN)
+        )
         fresh = (
             coarse[row_indices(counts, first)],
             coarse[counts.indices],
@@ -84,11 +84,10 @@ def _summed(source: ContactMap, coarse: np.ndarray, dtype: np.dtype) -> Iterator
         rows, columns, values = map(np.concatenate, zip(carried, fresh, strict=True))
         top = coarse[first]
         summed = coo_array(
-            (values, (rows - top, columns)), (coarse[first + counts.shape[0] - 1] + 1 - top, n_bins)
+            (values, (rows - top, columns)), (coarse[stop - 1] + 1 - top, n_bins)
         ).tocsr()
         rows = row_indices(summed, top)
         # The last coarse row may go on in the next block.
-        stop = first + counts.shape[0]
         done = np.searchsorted(rows, coarse[stop]) if stop < len(coarse) else len(rows)
         carried = [rows[done:], summed.indices[done:], summed.data[done:]]
         estimates = summed.data[:done].real

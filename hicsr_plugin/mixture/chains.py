@@ -144,8 +144,7 @@ class Chains:
         return replace(parameters, beta=beta, phi=phi)
 
     def _each(self, method: str, *arguments: Any) -> Iterable[Any]:
-        mapper = self._mapper if len(self._blocks) > 1 else map
-        return mapper(methodcaller(method, *arguments), self._blocks)
+        return self._mapper(methodcaller(method, *arguments), self._blocks)
 
     def _total(self, method: str, *arguments: Any) -> Any:
         return reduce(add, self._each(method, *arguments))

@@ -45,7 +45,9 @@ def _log_likelihood(lattice: Lattice, parameters: Parameters, shares: np.ndarray
     weights = lattice.likelihood().weigh(parameters.beta, parameters.tau, parameters.phi, log_scale)
     mixed = (shares[:, None].astype(np.float32) @ weights)[:, 0]
     total = (log_scale + np.log(mixed))[:, present]
-    counts, baseline = (v.ravel()[present].astype(float) for v in (lattice.counts, lattice.baseline))
+    counts, baseline = (
+        v.ravel()[present].astype(float) for v in (lattice.counts, lattice.baseline)
+    )
     if parameters.phi.any():
         values, inverse = np.unique(counts, return_inverse=True)
         total += count_term(values, parameters.phi[:, None])[:, inverse]

@@ -32,7 +32,7 @@ from hicsr_plugin.workflows.common import StrPath, output_path, run_record
 from hicsr_plugin.workflows.contact_search import ContactSearch
 from hicsr_plugin.workflows.loop_search import LoopSearch
 from hicsr_plugin.workflows.pictures import Pictures
-from hicsr_plugin.workflows.runner import local_runner, thread_count
+from hicsr_plugin.workflows.runner import running, thread_count
 from hicsr_plugin.workflows.search import Search
 
 log = logging.getLogger(__name__)
@@ -115,7 +115,7 @@ def _call(
 
     with (
         atomic_outputs([*paths, *pictures.files], [*source.files, *options.inputs]) as temporary,
-        local_runner(options.threads, options.progress) as runner,
+        running(options.threads, options.progress, options.scheduler, source.files) as runner,
     ):
         bedpe, cool, fit_file, tsv, *drawings = temporary
         annotation, design = read_annotation(genome, options), read_design(genome, options)

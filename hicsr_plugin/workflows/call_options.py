@@ -39,6 +39,7 @@ class CallOptions:
         report: The .html page to write, or True for ``NAME.calls.html``.
         seed: The same seed gives the same results, on any number of threads.
         threads: By default the usable cores, up to 8.
+        scheduler: The address of a dask.distributed scheduler, whose workers then share the map.
         progress: Whether to draw progress bars on standard error.
     """
 
@@ -67,6 +68,7 @@ class CallOptions:
     seed: int = 0
     threads: int | None = None
     progress: bool = False
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         """Refuse options that contradict each other."""

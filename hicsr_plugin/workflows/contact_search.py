@@ -16,7 +16,6 @@ from hicsr_plugin.call.dispersion import fit_clumping
 from hicsr_plugin.call.fdr import LEAST_LISTED, q_values
 from hicsr_plugin.call.view import View
 from hicsr_plugin.errors import InputError
-from hicsr_plugin.maps.band import Entries, entries
 from hicsr_plugin.maps.expected import IGNORED_DIAGONALS, Tally
 from hicsr_plugin.maps.pixels import Pixels, band_pixels
 from hicsr_plugin.maps.source import Chromosome, ContactMap
@@ -96,7 +95,7 @@ class ContactSearch(Search):
             tallies = deepcopy(self._tallies)
             work, stretches = partial(self._excess, fit), self.stretches(contacts.SIDE)
             for stretch, excess in self.runner.map("Correcting", work, stretches):
-                tallies[stretch.chromosome].add(excess._replace(values=-excess.values))
+                tallies[stretch.chromosome].add(excess, stretch.start, -1)
             self._fit_models(tallies)
             before, after = after, np.concatenate([t.diagonal_reads for t in tallies.values()])
             if np.abs(after - before).sum() < SETTLED * after.sum():
@@ -195,11 +194,10 @@ class ContactSearch(Search):
                     whole[:, first : first + side] = part[own]
         return [counts[halo:-halo], *bands]
 
-    def _excess(self, fit: Fit, stretch: Stretch) -> Entries:
-        """Return the reads that pixels owe to being raised."""
+    def _excess(self, fit: Fit, stretch: Stretch) -> Tally:
+        """Tally the reads that pixels owe to being raised."""
         counts, share = self._by_tile(contacts.background_share, 1, fit, stretch)
-        rows, distances, reads = entries(counts)
-        return Entries(rows + stretch.start, distances, reads * (1 - share[rows, distances]))
+        return Tally.of(counts.astype(np.float32) * (1 - share))
 
     def _scan(self, fit: Fit, stretch: Stretch) -> tuple[Pixels, np.ndarray]:
         """Return the probabilities to store, and `FOUND` of the pixels that may be listed."""

@@ -16,7 +16,7 @@ from hicsr_plugin.maps.zoom import level_group, zoomify
 from hicsr_plugin.workflows.common import StrPath, beside, check_seed, output_path, plain_path
 from hicsr_plugin.workflows.enhance_level import Level, Treatment
 from hicsr_plugin.workflows.pictures import Pictures
-from hicsr_plugin.workflows.runner import local_runner
+from hicsr_plugin.workflows.runner import running
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +50,7 @@ def enhance_map(
     report: StrPath | bool = False,
     seed: int = 0,
     threads: int | None = None,
+    scheduler: str | None = None,
     progress: bool = False,
 ) -> Enhanced:
     """Estimate the contact rates behind a shallow map, and write them as a cooler.
@@ -71,6 +72,7 @@ def enhance_map(
         report: The .html page to write, or True for ``in.enhanced.html``.
         seed: For the held-back check, adapting and rounding.
         threads: By default the usable cores, up to 8.
+        scheduler: The address of a dask.distributed scheduler, whose workers then share the map.
         progress: Whether to draw progress bars on standard error.
 
     Raises:
@@ -96,7 +98,7 @@ def enhance_map(
 
     with (
         atomic_outputs([path, *pictures.files], [*source.files, stored.path]) as (file, *drawings),
-        local_runner(threads, progress) as runner,
+        running(threads, progress, scheduler, source.files) as runner,
     ):
         less = "give a smaller --maxDistance, larger bins or"
         require_memory(max(one.memory(runner.workers) for one in levels), f"{less} fewer --threads")

@@ -80,15 +80,15 @@ class Level:
     def write(self, path: Path, group: str, treatment: Treatment, runner: Runner) -> None:
         """Enhance the map into this group of a file."""
         source, stored = self.source, treatment.stored
-        self.fits = fit_map(source, self._selected, working_width(self._distance), runner)
+        start = partial(start_backend, runner.workers if treatment.adapt else 1, runner.workers)
+        self.fits = fit_map(source, self._selected, working_width(self._distance), runner, start)
         is_paper = stored.header["preset"] == "hicgan"
         scales = read_scales(source) if is_paper else dict.fromkeys(self.fits, Scale())
         subjects = {c: Subject(fit.read, fit.expected, scales[c]) for c, fit in self.fits.items()}
-        sample = Sample(subjects, treatment.adapt, runner)
+        sample = Sample(subjects, treatment.adapt, runner.here)
         if source.is_enhanced:
             log.info("The map is enhanced already: starting from the observed counts stored in it")
-        device = start_backend(runner.workers if treatment.adapt else 1, runner.workers)
-        network = stored.load()
+        device, network = start(), stored.load()
         log.info("Running %s", device.description)
         self.record |= {
             "model": {
@@ -128,16 +128,22 @@ def _estimates(
 ) -> Iterator[Pixels]:
     """Yield the whole map's pixels, with estimates in the bands of the subjects."""
 
-    def estimate(stretch: Stretch) -> np.ndarray:
-        fit = fits.get(stretch.chromosome)
-        if fit is None or not fit.is_covered(stretch):
-            return np.zeros((stretch.n_bins, 1), np.float32)
-        subject = subjects[stretch.chromosome]
-        rates = model.estimate(subject, stretch.start, stretch.stop)[:, : distance + 1]
-        # Deeper sequencing would show a spike too; it is only kept from its surroundings.
-        return compressible(add_spikes(rates, stretch.start, fit.spikes))
+    def estimate(unit: list[Stretch]) -> list[np.ndarray]:
+        own = [
+            stretch
+            for stretch in unit
+            if stretch.chromosome in fits and fits[stretch.chromosome].is_covered(stretch)
+        ]
+        made = model.estimate_all([(subjects[s.chromosome], s.start, s.stop) for s in own])
+        rates = {stretch: np.zeros((stretch.n_bins, 0), np.float32) for stretch in unit}
+        for stretch, band in zip(own, made, strict=True):
+            band = band[:, : min(distance + 1, stretch.chromosome.n_bins)]
+            # Deeper sequencing would show a spike too; it is only kept from its surroundings.
+            spikes = fits[stretch.chromosome].spikes
+            rates[stretch] = compressible(add_spikes(band, stretch.start, spikes))
+        return list(rates.values())
 
-    length = stretch_length(distance)
-    for stretch, rates in runner.map("Enhancing", estimate, split(source.chromosomes, length)):
-        for first, observed in source.rows(stretch.offset, stretch.offset + stretch.n_bins):
-            yield overlay(observed, first, rates[first - stretch.offset :][: observed.shape[0]])
+    stretches = split(source.chromosomes, stretch_length(distance))
+    for stretch, rates in runner.map_units("Enhancing", estimate, stretches):
+        for rows in source.rows(stretch.offset, stretch.offset + stretch.n_bins):
+            yield overlay(rows, rates[rows.first - stretch.offset : rows.stop - stretch.offset])

@@ -22,7 +22,7 @@ from hicsr_plugin.report.evaluation import plot_evaluation
 from hicsr_plugin.workflows.boundaries import insulation, quiet_cooltools
 from hicsr_plugin.workflows.common import StrPath, check_seed
 from hicsr_plugin.workflows.loop_lists import TOLERANCE_BINS, LoopLists
-from hicsr_plugin.workflows.runner import Runner, local_runner
+from hicsr_plugin.workflows.runner import Runner, running
 from hicsr_plugin.workflows.scales import read_scales
 
 log = logging.getLogger(__name__)
@@ -97,7 +97,7 @@ def evaluate_maps(
     inputs += [*texts, *filter(None, against)]
     with (
         atomic_outputs(files, inputs) as (picture, *tables),
-        local_runner(threads, progress) as runner,
+        running(threads, progress) as runner,
     ):
         longest = sorted(chromosome.n_bins for chromosome in selected)[-runner.workers :]
         need = 8 * maps.WIDTH * sum(longest) * (len(sources) + 8)

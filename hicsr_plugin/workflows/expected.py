@@ -3,16 +3,15 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from hicsr_plugin.maps.band import Entries
+from hicsr_plugin.maps.band import Entries, entries, outer
 from hicsr_plugin.maps.expected import Expected, Tally, fit_expected
 from hicsr_plugin.maps.source import Chromosome, ContactMap
-from hicsr_plugin.maps.spikes import NO_SPIKES, add_spikes, excess_reads, piled_bins
+from hicsr_plugin.maps.spikes import NO_SPIKES, RING, add_spikes, piled_bins, split_spikes
 from hicsr_plugin.maps.stretch import Stretch, split
-from hicsr_plugin.workflows.runner import Runner
+from hicsr_plugin.workflows.runner import Chore, Runner
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +40,13 @@ class Fitted:
 
 
 def fit_map(
-    source: ContactMap, chromosomes: Sequence[Chromosome], width: int, runner: Runner
+    source: ContactMap,
+    chromosomes: Sequence[Chromosome],
+    width: int,
+    runner: Runner,
+    meanwhile: Chore | None = None,
 ) -> dict[Chromosome, Fitted]:
-    """Fit each chromosome.
+    """Fit each chromosome, and do a chore ``meanwhile``.
 
     A long chromosome has a decay of its own. Short ones share one, fitted to all the short ones
     in the file, so a chromosome's model does not depend on which others were asked for.
@@ -52,7 +55,7 @@ def fit_map(
     if len(groups) < len(chromosomes):
         groups.append([other for other in source.chromosomes if other.n_bins < SHORT_BINS])
     widths = {member: width for group in groups for member in group}
-    tallies, spikes = tally_map(source, widths, runner)
+    tallies, spikes = tally_map(source, widths, runner, meanwhile)
     models = fit_groups(tallies, groups)
     return {c: Fitted(source, c, models[c], spikes[c]) for c in chromosomes}
 
@@ -70,12 +73,15 @@ def fit_groups(
 
 
 def tally_map(
-    source: ContactMap, widths: Mapping[Chromosome, int], runner: Runner
+    source: ContactMap,
+    widths: Mapping[Chromosome, int],
+    runner: Runner,
+    meanwhile: Chore | None = None,
 ) -> tuple[dict[Chromosome, Tally], dict[Chromosome, Entries]]:
     """Tally each chromosome's band of this width, and return too the reads that were set aside."""
     members = list(widths)
     piled = {member: np.zeros(member.n_bins, bool) for member in members}
-    tallies, spikes = _read(source, piled, widths, runner)
+    tallies, spikes = _read(source, piled, widths, runner, meanwhile)
     for _ in range(MOST_REREADS):
         found = {member: piled_bins(tallies[member].bin_reads) for member in members}
         members = [member for member in members if found[member].any()]
@@ -94,22 +100,24 @@ def _read(
     piled: Mapping[Chromosome, np.ndarray],
     widths: Mapping[Chromosome, int],
     runner: Runner,
+    meanwhile: Chore | None = None,
 ) -> tuple[dict[Chromosome, Tally], dict[Chromosome, Entries]]:
     """Tally these chromosomes, setting aside spikes and all the reads of the piled bins."""
 
-    def part(stretch: Stretch) -> list[Entries]:
-        width = widths[stretch.chromosome]
-        pixels = source.entries(stretch.chromosome, stretch.start, stretch.stop, width)
-        rows, distances, counts = pixels
-        excess = excess_reads(pixels, width, partial(source.band, stretch.chromosome))
-        bins = piled[stretch.chromosome]
-        excess = np.where(bins[rows] | bins[rows + distances], counts, excess)
-        return [Entries(rows[v > 0], distances[v > 0], v[v > 0]) for v in (counts - excess, excess)]
+    def part(stretch: Stretch) -> tuple[Tally, Entries]:
+        chromosome, start = stretch.chromosome, stretch.start
+        width = min(widths[chromosome], chromosome.n_bins - start)
+        wide = source.band(chromosome, start - RING, stretch.stop + RING, width + 2 * RING)
+        band, aside = split_spikes(wide)
+        if (bins := piled[chromosome][start : stretch.stop + width]).any():
+            band *= outer(~bins, *band.shape)
+            aside = entries(wide[RING:-RING, :width] - band)
+        return Tally.of(band), aside._replace(rows=aside.rows + start)
 
     tallies = {one: Tally.empty(one.n_bins, widths[one]) for one in piled}
     spikes = {chromosome: [NO_SPIKES] for chromosome in piled}
     stretches = [s for one in piled for s in split([one], PIXELS_PER_STRETCH // widths[one])]
-    for stretch, (kept, aside) in runner.map("Reading", part, stretches):
-        tallies[stretch.chromosome].add(kept)
+    for stretch, (kept, aside) in runner.map("Reading", part, stretches, meanwhile):
+        tallies[stretch.chromosome].add(kept, stretch.start)
         spikes[stretch.chromosome].append(aside)
     return tallies, {chromosome: Entries.joined(parts) for chromosome, parts in spikes.items()}

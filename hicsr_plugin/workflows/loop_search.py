@@ -59,7 +59,8 @@ class LoopSearch(Search):
         """Fit the expected models, and measure how the counts vary."""
         self._width = self.distance + 1 + loops.EXTRA_DIAGONALS
         width = working_width(self._width - 1)
-        self.models = fit_map(self.source, list(self.spans), width, self.runner)
+        start = partial(start_backend, 1, self.runner.workers)
+        self.models = fit_map(self.source, list(self.spans), width, self.runner, start)
         sample = self.survey_sample(self._width)
         self._dispersion = loops.sample_dispersion(sample)
         self._clumping = fit_clumping(sample)
@@ -93,10 +94,9 @@ class LoopSearch(Search):
 
     def probabilities(self, fit: Fit) -> Iterator[Pixels]:
         """Label every pixel, and keep the foci."""
-        start_backend(1, self.runner.workers)
         work = partial(self._scan, fit, ModelFile.read().load())
         stretches = self.stretches(stretch_length(self._width - 1))
-        for _, scans in self.runner.map("Searching", work, stretches):
+        for _, scans in self.runner.map_units("Searching", work, stretches):
             for scan in scans:
                 self._foci.append(scan.foci)
                 self._n_bins += scan.n_bins
@@ -124,17 +124,23 @@ class LoopSearch(Search):
             "reads_per_contact": self._clumping.overall,
         }
 
-    def _scan(self, fit: Fit, enhancer: Model, stretch: Stretch) -> list[_Scan]:
-        """Enhance a long stretch at once, then search it in parts that fit a processor's cache."""
-        fitted, halo = self.models[stretch.chromosome], loops.HALO
-        subject = Subject(fitted.read, fitted.expected, reads_per_contact=self._clumping.overall)
-        rates = enhancer.estimate(subject, stretch.start - halo, stretch.stop + halo)
+    def _scan(self, fit: Fit, enhancer: Model, unit: list[Stretch]) -> list[list[_Scan]]:
+        """Enhance long stretches at once, then search them in parts that fit in a cache."""
+        halo, clumping = loops.HALO, self._clumping.overall
+        models = [self.models[stretch.chromosome] for stretch in unit]
+        requests = [
+            (Subject(m.read, m.expected, reads_per_contact=clumping), s.start - halo, s.stop + halo)
+            for m, s in zip(models, unit, strict=True)
+        ]
         return [
-            self._scan_part(
-                fit, part, rates[part.start - stretch.start :][: part.n_bins + 2 * halo]
-            )
-            for part in stretch.split(PIXELS_PER_PART // self._width)
-            if fitted.is_covered(part)
+            [
+                self._scan_part(
+                    fit, part, rates[part.start - stretch.start :][: part.n_bins + 2 * halo]
+                )
+                for part in stretch.split(PIXELS_PER_PART // self._width)
+                if self.models[part.chromosome].is_covered(part)
+            ]
+            for stretch, rates in zip(unit, enhancer.estimate_all(requests), strict=True)
         ]
 
     def _scan_part(self, fit: Fit, stretch: Stretch, rates: np.ndarray) -> _Scan:

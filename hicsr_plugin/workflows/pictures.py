@@ -17,7 +17,7 @@ PLOT_FORMATS = (".png", ".pdf", ".svg")
 # A longer region is drawn with several bins to a pixel.
 MOST_SIDE = 1000
 DEFAULT_SIDE = 200
-ROWS_PER_READ = 1000
+PIXELS_PER_READ = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def extent(source: ContactMap, region: Stretch) -> tuple[str, int, int]:
 
 def read_region(source: ContactMap, region: Stretch) -> Iterable[Entries]:
     """Yield the pixels of a region's rows, a few rows at a time."""
-    for part in region.split(ROWS_PER_READ):
+    for part in region.split(max(PIXELS_PER_READ // region.n_bins, 1)):
         yield source.entries(region.chromosome, part.start, part.stop, region.stop - part.start)
 
 

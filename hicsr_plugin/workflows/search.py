@@ -55,6 +55,10 @@ class Search(ABC):
     models: dict[Chromosome, Fitted] = field(init=False)
     """The expected model of each chromosome, which each mode fits as it starts."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the runner behind when a method is sent to a cluster."""
+        return {name: value for name, value in vars(self).items() if name != "runner"}
+
     @classmethod
     def reach(cls, source: ContactMap, spans: list[Stretch], max_distance: int | None) -> int:
         """Return the largest distance to search in bins, or refuse it."""
@@ -109,7 +113,7 @@ class Search(ABC):
                 self._sample(expected, BASELINE_PIXELS), self.design, offsets
             )
         with progress_bar("Fitting", None, "iterations", self.runner.progress) as bar:
-            work, settings = self.runner.executor.map, self.adjusted(settings)
+            work, settings = self.runner.share, self.adjusted(settings)
             return fit_mixture(sample, settings, self.key("fit"), absorbed, work, bar.update)
 
     def _sample(self, expected: dict[Stretch, Expected], pixels: int) -> list[View]:
@@ -120,7 +124,7 @@ class Search(ABC):
             parts = (whole.part(slice(0, None), slice(d, d + tiles.SIDE)) for d in chosen[stretch])
             return [part.trimmed() for part in parts if part.baseline.any()]
 
-        return [v for _, some in self.runner.map("Sampling", cut, list(chosen)) for v in some]
+        return [v for _, some in self.runner.here.map("Sampling", cut, list(chosen)) for v in some]
 
     def key(self, name: str) -> int:
         """Derive the sampler's 64-bit key for one named use of the seed."""
@@ -155,5 +159,5 @@ class Search(ABC):
     def survey_sample(self, width: int) -> list[Landscape]:
         """Survey short stretches from all over the map."""
         stretches = spread(self.stretches(SURVEY_BINS), SURVEY_PIXELS // width)
-        surveys = self.runner.map("Sampling", lambda one: self.survey(one, width), stretches)
+        surveys = self.runner.here.map("Sampling", lambda one: self.survey(one, width), stretches)
         return [land for _, land in surveys]

@@ -1,6 +1,5 @@
 """Coolers of any schema, at the root of a file or in a group."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import cooler
@@ -10,7 +9,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from hicsr_plugin.errors import InputError
-from hicsr_plugin.maps.formats.store import OBSERVED_COLUMN, Store, bounded_runs, row_indices
+from hicsr_plugin.maps.formats.store import OBSERVED_COLUMN, Store, row_indices
 
 TABLES = ("chroms", "bins", "pixels", "indexes")
 DEEPEST_GROUP = 8
@@ -37,7 +36,8 @@ class CoolStore(Store):
 
     def __init__(self, path: Path, group: str) -> None:
         """Read the header."""
-        self._path, self._group = path, group
+        self._path, self._group = path.absolute(), group
+        self._in_order: set[int] = set()
         clr = cooler.Cooler(f"{path}::{group}")
         self.assembly = str(clr.info.get("genome-assembly", "unknown"))
         self.metadata, self.is_square = clr.info.get("metadata"), clr.storage_mode == "square"
@@ -55,31 +55,26 @@ class CoolStore(Store):
         if len(self.row_offsets) != len(self.bins) + 1 or (np.diff(self.row_offsets) < 0).any():
             raise self._unsorted()
 
-    def blocks(
-        self, column: str, start: int, stop: int, reach: int
-    ) -> Iterator[tuple[int, csr_array]]:
-        """Yield whole rows."""
-        for first, last in bounded_runs(self.row_offsets, start, stop):
-            yield first, self._read(column, first, last)
-
     def bin_columns(self) -> pd.DataFrame:
         """Read the further columns of the table of bins."""
         return cooler.Cooler(f"{self._path}::{self._group}").bins()[:].drop(columns=list(self.bins))
 
-    def _read(self, column: str, start: int, stop: int) -> csr_array:
+    def read(self, column: str, start: int, stop: int, reach: int) -> csr_array:
+        """Read whole rows. Their order is checked only once, as that takes half of the time."""
         offsets, shape = self.row_offsets[start : stop + 1], (stop - start, len(self.bins))
         if offsets[0] == offsets[-1]:
             return csr_array(shape, dtype=np.int32)
+        names = ["bin2_id", column] + ["bin1_id"] * (start not in self._in_order)
         with h5py.File(self._path, "r") as file:
-            rows, columns, values = (
-                file[self._group]["pixels"][name][offsets[0] : offsets[-1]]
-                for name in ("bin1_id", "bin2_id", column)
-            )
-        if len(values) != offsets[-1] - offsets[0] or (columns >= len(self.bins)).any():
+            table = file[self._group]["pixels"]
+            columns, values, *rows = (table[name][offsets[0] : offsets[-1]] for name in names)
+        if len(values) != offsets[-1] - offsets[0] or columns.max() >= len(self.bins):
             raise OSError("its pixels do not match its index")
-        block = csr_array((values, columns, offsets - offsets[0]), shape=shape)
-        if (rows != row_indices(block, start)).any():
+        pointers = (offsets - offsets[0]).astype(np.int32)
+        block = csr_array((values, columns.astype(np.int32), pointers), shape=shape)
+        if rows and (rows[0] != row_indices(block, start)).any():
             raise self._unsorted()
+        self._in_order.add(start)
         return block
 
     def _unsorted(self) -> InputError:

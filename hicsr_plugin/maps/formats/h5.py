@@ -1,7 +1,7 @@
 """HiCExplorer's .h5 files, through hicmatrix."""
 
-from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.imports import import_quietly
-from hicsr_plugin.maps.formats.store import Store, bounded_runs
+from hicsr_plugin.maps.formats.store import Store
 
 
 def is_hicexplorer(file: h5py.File) -> bool:
@@ -25,6 +25,7 @@ class H5Store(Store):
 
     def __init__(self, path: Path) -> None:
         """Load the file."""
+        self._path = path.absolute()
         handler = import_quietly("hicmatrix.lib").MatrixFileHandler("h5", str(path))
         matrix, intervals, *_ = handler.load()
         self._matrix = csr_array(matrix)
@@ -35,9 +36,10 @@ class H5Store(Store):
             raise InputError(f"{path} does not keep each chromosome's bins together")
         self.bins["chrom"] = pd.Categorical.from_codes(codes, names)
 
-    def blocks(
-        self, column: str, start: int, stop: int, reach: int
-    ) -> Iterator[tuple[int, csr_array]]:
-        """Yield whole rows."""
-        for first, last in bounded_runs(self.row_offsets, start, stop):
-            yield first, self._matrix[first:last]
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Load the file again in another process."""
+        return H5Store, (self._path,)
+
+    def read(self, column: str, start: int, stop: int, reach: int) -> csr_array:
+        """Copy whole rows."""
+        return self._matrix[start:stop]

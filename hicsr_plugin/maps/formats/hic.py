@@ -26,7 +26,7 @@ class HicStore(Store):
 
     def __init__(self, path: Path, bin_size: int) -> None:
         """Read the header."""
-        self._path, self._bin_size, self._lock = path, bin_size, threading.Lock()
+        self._path, self._bin_size, self._lock = path.absolute(), bin_size, threading.Lock()
         self._file = hictkpy.File(path, bin_size)
         self._lengths = list(self._file.chromosomes().items())
         self.assembly = self._file.attributes()["assembly"]
@@ -38,18 +38,21 @@ class HicStore(Store):
         """Open the file again in another process."""
         return HicStore, (self._path, self._bin_size)
 
-    def blocks(
-        self, column: str, start: int, stop: int, reach: int
-    ) -> Iterator[tuple[int, csr_array]]:
-        """Yield the upper triangle's rows, as far as ``reach``."""
+    def runs(self, start: int, stop: int, reach: int) -> Iterator[tuple[int, int, int]]:
+        """Cut rows into runs within one chromosome. They reach no further than is asked."""
         while start < stop:
-            own, last = np.searchsorted(self._edges, [start, reach - 1], "right") - 1
             n_rows = np.clip(CELLS_PER_READ // max(reach - start, 1), 64, ROWS_PER_READ)
-            end = int(min(stop, self._edges[own + 1], start + n_rows))
-            parts = [self._read(own, other, start, end, reach) for other in range(own, last + 1)]
-            rows, columns, counts = map(np.concatenate, zip(*parts, strict=True))
-            yield start, coo_array((counts, (rows, columns)), (end - start, len(self.bins))).tocsr()
+            after = self._edges[np.searchsorted(self._edges, start, "right")]
+            end = int(min(stop, after, start + n_rows))
+            yield start, end, reach
             start = end
+
+    def read(self, column: str, start: int, stop: int, reach: int) -> csr_array:
+        """Read the upper triangle's rows, as far as ``reach``."""
+        own, last = np.searchsorted(self._edges, [start, reach - 1], "right") - 1
+        parts = [self._read(own, other, start, stop, reach) for other in range(own, last + 1)]
+        rows, columns, counts = map(np.concatenate, zip(*parts, strict=True))
+        return coo_array((counts, (rows, columns)), (stop - start, len(self.bins))).tocsr()
 
     def _read(self, own: int, other: int, start: int, stop: int, reach: int) -> list[np.ndarray]:
         first = max(start, self._edges[other])

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from scipy.sparse import csr_array
 
 OBSERVED_COLUMN = "observed"
 METADATA_KEY = "hicsr_plugin"
-PIXELS_PER_READ = 2_000_000
+PIXELS_PER_READ = 2**17
 
 
 class Store(ABC):
@@ -27,27 +29,29 @@ class Store(ABC):
     row_offsets: np.ndarray | None = None
     """The number of pixels before each row, if the format has such an index."""
 
-    @abstractmethod
-    def blocks(
-        self, column: str, start: int, stop: int, reach: int
-    ) -> Iterator[tuple[int, csr_array]]:
-        """Yield rows in blocks of bounded size, each with its first row.
+    def runs(self, start: int, stop: int, reach: int) -> Iterator[tuple[int, int, int]]:
+        """Yield the arguments of the calls to `read` that cover these rows, and maybe more.
 
-        They are as wide as the genome, but columns from ``reach`` on may be left empty.
+        Runs lie on one grid, so that a block once read serves all who ask for a part of it.
         """
+        first, last = np.searchsorted(self._grid, [start, stop - 1], "right")
+        for edges in pairwise(self._grid[first - 1 : last + 1].tolist() if start < stop else ()):
+            yield *edges, len(self.bins)
+
+    @abstractmethod
+    def read(self, column: str, start: int, stop: int, reach: int) -> csr_array:
+        """Read rows as wide as the genome, though columns from ``reach`` on may be left empty."""
 
     def bin_columns(self) -> pd.DataFrame:
         """Read whatever else the file says of each bin."""
         return pd.DataFrame()
 
-
-def bounded_runs(row_offsets: np.ndarray, start: int, stop: int) -> Iterator[tuple[int, int]]:
-    """Cut rows into runs of at most `PIXELS_PER_READ` pixels, or of one row."""
-    while start < stop:
-        end = int(np.searchsorted(row_offsets, row_offsets[start] + PIXELS_PER_READ, "right")) - 1
-        end = min(max(end, start + 1), stop)
-        yield start, end
-        start = end
+    @cached_property
+    def _grid(self) -> np.ndarray:
+        """The rows at which runs of about `PIXELS_PER_READ` pixels begin and end."""
+        assert self.row_offsets is not None
+        steps = np.arange(0, self.row_offsets[-1], PIXELS_PER_READ)
+        return np.unique(np.r_[0, np.searchsorted(self.row_offsets, steps), len(self.bins)])
 
 
 def row_indices(block: csr_array, first: int) -> np.ndarray:

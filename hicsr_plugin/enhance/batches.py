@@ -1,0 +1,54 @@
+"""Run a network on as much at a time as its device's memory allows."""
+
+import logging
+import sys
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from hicsr_plugin.enhance.backend import is_out_of_memory
+from hicsr_plugin.errors import DeviceFullError
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+
+class Batcher:
+    """Keeps the size of a batch, and halves it for good whenever memory runs out."""
+
+    def __init__(self, size: int = sys.maxsize) -> None:
+        """Start at this size."""
+        self.size = size
+
+    def fitting(self, work: Callable[[int], Result], most: int, least: int = 1) -> Result:
+        """Return ``work(size)`` for a size within these bounds, or raise `DeviceFullError`."""
+        while True:
+            size = max(min(self.size, most), least)
+            try:
+                return work(size)
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+                if size <= least:
+                    raise DeviceFullError(
+                        "out of memory at the smallest batch; if others are using the GPU, set "
+                        "CUDA_VISIBLE_DEVICES to a free one, or to -1 for the CPU"
+                    ) from error
+            self.size = min(self.size, -(-size // 2))
+            log.warning("The network ran out of memory: halving its batches")
+
+    def map(
+        self, function: Callable[[tuple[np.ndarray, ...]], Result], arrays: Sequence[np.ndarray]
+    ) -> list[Result]:
+        """Apply a function to successive batches of these arrays' rows."""
+        results, done = [], 0
+
+        def take(size: int) -> int:
+            results.append(function(tuple(array[done : done + size] for array in arrays)))
+            return size
+
+        while done < len(arrays[0]):
+            done += self.fitting(take, len(arrays[0]) - done)
+        return results
