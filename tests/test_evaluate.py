@@ -6,14 +6,17 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.ndimage import uniform_filter
 from scipy.stats import pearsonr
 
-from hicsr_plugin import InputError, enhance_map, evaluate_maps
+from hicsr_plugin import InputError, Recipe, enhance_map, evaluate_maps
 from hicsr_plugin.cli import evaluate, simulate
 from hicsr_plugin.evaluate.places import random_pairs, separation
 from hicsr_plugin.evaluate.similarity import scc, scc_smoothed, tile_scores
 from hicsr_plugin.maps.band import crop
+from hicsr_plugin.maps.simulate import simulate as draw_truth
 from hicsr_plugin.tracks.intervals import BEDPE, read_intervals
 from tests.helpers import dense, names, simulate_libraries, to_square, write_matrix
 
@@ -208,3 +211,10 @@ def test_hicsimulate_makes_replicates_and_maps_without_features(tmp_path, monkey
     with pytest.raises(SystemExit):
         simulate.main(["-o", "c.cool", "--bins", "5000000"])
     assert "at most 100,000,000" in capsys.readouterr().err
+
+
+@given(st.integers(3, 40), st.integers(0, 10_000))
+def test_a_short_simulated_chromosome_has_sane_rates(n_bins, seed):
+    recipe = Recipe(n_bins, n_bins, roughness=0.1, gaps=0)
+    rates = draw_truth(recipe, np.random.default_rng(seed)).rates
+    assert 5 < np.median(rates[:, 0]) < 2000 and rates.max() < 1e5

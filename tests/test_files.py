@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 
 import cooler
 import h5py
@@ -11,11 +12,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import block_diag
+from scipy.sparse import csr_array
 
 from hicsr_plugin import InputError
 from hicsr_plugin.atomic import atomic_outputs
 from hicsr_plugin.maps.balance import Balancer
-from hicsr_plugin.maps.pixels import band_pixels
+from hicsr_plugin.maps.band import crop
+from hicsr_plugin.maps.column import CHUNK, Column
+from hicsr_plugin.maps.pixels import band_pixels, overlay
+from hicsr_plugin.maps.rows import Rows
 from hicsr_plugin.maps.source import ContactMap
 from hicsr_plugin.maps.write import compressible, write_cooler
 from tests.helpers import dense, names, to_square, write_matrix
@@ -104,6 +109,54 @@ def test_weights_are_coolers_own_at_mean_one(genome, tmp_path):
     assert attributes["converged"]
     assert {100, 531} <= set(masked) and len(masked) < 60
     assert weights == pytest.approx(theirs / np.nanmean(theirs), rel=0.01, nan_ok=True)
+
+
+@given(st.integers(0, 40), st.sampled_from(["i4", "i8", "u4", "f4", "u2"]), st.integers(0, 99))
+def test_a_column_reads_back_whatever_its_runs(tmp_path_factory, n_runs, dtype, seed):
+    rng = np.random.default_rng(seed)
+    values = rng.integers(2**62, size=rng.choice([0, 1, CHUNK, 3 * CHUNK + 5])).astype(dtype)
+    with h5py.File(tmp_path_factory.mktemp("column") / "a.h5", "w") as file:
+        column = Column(file, "a", dtype)
+        for run in np.split(values, np.sort(rng.integers(len(values) + 1, size=n_runs))):
+            column.extend(run)
+        column.flush()
+        assert np.array_equal(file["a"][:], values)
+
+
+def test_a_column_can_be_written_while_threads_read(genome, tmp_path):
+    def read(_):
+        with h5py.File(genome) as file:
+            return file["pixels/count"][:].sum()
+
+    values = np.arange(1500 * CHUNK, dtype="i4")
+    with ThreadPoolExecutor(2) as pool, h5py.File(tmp_path / "a.h5", "w") as file:
+        sums = pool.map(read, range(300))
+        Column(file, "a", "i4").extend(values)
+        assert set(sums) == {read(0)} and np.array_equal(file["a"][:], values)
+
+
+@given(st.integers(1, 12), st.integers(0, 14), st.integers(0, 99))
+def test_an_overlay_has_the_rates_where_there_are_any_and_else_the_counts(n_bins, width, seed):
+    rng = np.random.default_rng(seed)
+    counts = np.triu(rng.poisson(0.7, (n_bins, n_bins))).astype("i4")
+    rates = crop(rng.normal(0.5, 1, (n_bins, width)).clip(0), 0, n_bins).astype("f4")
+    block, first = csr_array(counts), int(rng.integers(n_bins))
+    rows = Rows(block.indptr.astype(int), block.indices, block.data, 0).within(first, n_bins)
+    pixels, square = overlay(rows, rates[first:]), np.triu(to_square(rates))
+    wanted = np.where(square > 0, square, counts) * (np.arange(n_bins) >= first)[:, None]
+    place = np.nonzero(wanted)
+    assert np.array_equal([pixels["bin1_id"], pixels["bin2_id"]], place)
+    assert np.array_equal([pixels["count"], pixels["observed"]], [wanted[place], counts[place]])
+
+
+def test_each_block_is_read_once_while_it_is_at_hand(genome, monkeypatch):
+    monkeypatch.setattr("hicsr_plugin.maps.formats.store.PIXELS_PER_READ", 2000)
+    source, reads = ContactMap(genome, as_reads=False), []
+    read = source.store.read
+    monkeypatch.setattr(source.store, "read", lambda *run: reads.append(run) or read(*run))
+    for start in range(0, 531, 50):
+        source.band(source.chromosomes[0], start - 100, start + 150, 30)
+    assert len(reads) == len(set(reads)) > 10
 
 
 def test_a_failure_keeps_the_earlier_output_and_leaves_nothing_else(tmp_path):

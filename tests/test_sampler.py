@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
+from scipy.special import gammaln, xlogy
 from scipy.stats import nbinom, poisson, truncnorm
 
 from hicsr_plugin import _potts
@@ -18,7 +19,7 @@ from hicsr_plugin.mixture.field import FieldSampler, simulate_labels
 from hicsr_plugin.mixture.lattice import Lattice
 from hicsr_plugin.mixture.model import Parameters, label_probabilities
 from hicsr_plugin.mixture.proposal import Proposal
-from hicsr_plugin.mixture.regression import LOG_PHI_PRIOR, Layout, Normal, Target
+from hicsr_plugin.mixture.regression import LOG_PHI_PRIOR, Layout, Normal, Target, count_term
 
 
 def pmf(count, mean, phi):
@@ -186,6 +187,48 @@ def test_the_deviance_is_that_of_the_mixture_with_labels_summed_out(phi):
     exact = -2 * np.log(0.7 * noise + 0.3 * pmf(reads, 3 * means, phi)).sum()
     draws = Draws(parameters, np.array([[0.7, 0.3]]), 1)
     assert dic.deviance([Lattice.from_bands(counts, baseline)], draws) == pytest.approx(exact)
+
+
+@given(
+    st.integers(1, 6),
+    st.integers(0, 5),
+    st.sampled_from([0, 1e-5, 0.3]),
+    st.sampled_from([0.01, 3, 1e6]),
+    st.integers(0, 99),
+)
+def test_the_kernels_agree_with_scipy_at_any_depth(components, covariates, phi, depth, seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(1, 30, 2)
+    baseline = depth * rng.lognormal(size=shape) * (rng.random(shape) < 0.9)
+    lattice = Lattice.from_bands(
+        rng.poisson(baseline), baseline, rng.normal(size=(covariates, *shape))
+    )
+    present = lattice.present.ravel()
+    counts, baseline, design = (
+        v.reshape(*v.shape[:-2], -1)[..., present].astype(float) for v in vars(lattice).values()
+    )
+    beta = rng.normal(0, 0.3 / max(depth, 1) ** 0.5, (1, components, 1 + covariates))
+    means = baseline * np.exp(beta[0] @ design)
+    logs = (
+        nbinom.logpmf(counts, 1 / phi, 1 / (1 + phi * means))
+        if phi
+        else poisson.logpmf(counts, means)
+    )
+    kernels, phis = lattice.likelihood(), np.array([float(phi)])
+
+    weights = kernels.weigh(beta, np.zeros(1), phis)[0][:, present]
+    exact = np.exp(np.maximum(logs - logs.max(axis=0) * (counts > 0), -40))
+    assert weights == pytest.approx(exact, rel=1e-4, abs=0)
+
+    labels = simulate_labels(lattice, np.zeros((1, components)), 1, seed).reshape(1, -1)
+    members = labels[0, present] == np.arange(components)[:, None]
+    value, gradient, information, _ = kernels.expand(labels, beta, phis)
+    rest = xlogy(counts, baseline) - gammaln(counts + 1) + (count_term(counts, phi) if phi else 0)
+    assert value[0] + rest.sum() == pytest.approx(logs[members].sum(), abs=1e-3)
+    score, weight = (members * part / (1 + phi * means) for part in (counts - means, means))
+    assert gradient[0] == pytest.approx(score @ design.T, abs=1e-5 * np.abs(score).sum())
+    products = design[np.array(np.triu_indices(len(design)))].prod(axis=0)
+    assert information[0] == pytest.approx(weight @ products.T, abs=1e-5 * weight.sum())
 
 
 def test_the_kernel_refuses_arrays_that_do_not_fit():

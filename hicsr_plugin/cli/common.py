@@ -1,6 +1,8 @@
 """What the commands share: HiCExplorer's conventions, and one line for each failure."""
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -119,6 +121,7 @@ class Parser(argparse.ArgumentParser):
 @contextmanager
 def reporting(prog: str) -> Iterator[None]:
     """Show the library's log, and turn a failure that is not a bug into a line and a status."""
+    atexit.register(gc.freeze)  # The last collection would take a second, for nothing.
     logger, handler = logging.getLogger("hicsr_plugin"), logging.StreamHandler()
     with ExitStack() as undo:
         undo.callback(logger.setLevel, logger.level)

@@ -1,6 +1,7 @@
 """Start Keras, on TensorFlow unless ``KERAS_BACKEND`` names JAX."""
 
 import contextlib
+import gc
 import os
 import sys
 import tempfile
@@ -27,7 +28,7 @@ def start_backend(threads_per_call: int, concurrent_calls: int) -> Device:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # Otherwise TensorFlow takes all of a shared GPU's memory at once.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    with _quiet_start():
+    with _quiet_start(), _no_collection():
         import keras
 
         if keras.backend.backend() == "jax":
@@ -76,6 +77,18 @@ def _start_tensorflow(threads_per_call: int, concurrent_calls: int) -> tuple[str
     details = tf.config.experimental.get_device_details(gpus[0]) if gpus else None
     name = None if details is None else details.get("device_name", "unnamed")
     return f"TensorFlow {tf.__version__}", name
+
+
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """Pause the garbage collector, which would take a quarter of the time and find nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextlib.contextmanager

@@ -160,9 +160,8 @@ class OwnModel(Model):
 
     def _rates(self, requests: Sequence[Request]) -> list[np.ndarray]:
         widths = [len(subject.expected.decay) for subject, _, _ in requests]
-        pixels = sum(
-            w * (stop - start) for w, (_, start, stop) in zip(widths, requests, strict=True)
-        )
+        rows = [_round_up(stop - start) for _, start, stop in requests]
+        pixels = int(np.dot(widths, rows))
         least = FEWEST_ROWS * max(widths, default=1)
         return self._batcher.fitting(partial(self._in_tiles, requests), pixels, least)
 

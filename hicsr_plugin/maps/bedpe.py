@@ -1,7 +1,6 @@
 """Tables of loops, and their BEDPE files."""
 
 from collections.abc import Iterable
-from csv import QUOTE_NONE
 from pathlib import Path
 
 import numpy as np
@@ -27,8 +26,9 @@ def write_intervals(path: Path, tables: Iterable[pd.DataFrame]) -> int:
         for index, table in enumerate(tables):
             if index == 0:
                 stream.write("#" + "\t".join(table.columns) + "\n")
-            table.to_csv(
-                stream, sep="\t", header=False, index=False, float_format="%.4g", quoting=QUOTE_NONE
-            )
+            # pandas takes four times as long to write floats in this form.
+            line = "\t".join("%.4g" if dtype.kind == "f" else "%s" for dtype in table.dtypes) + "\n"
+            cells = zip(*(table[name].tolist() for name in table), strict=True)
+            stream.writelines(map(line.__mod__, cells))
             rows += len(table)
     return rows

@@ -43,7 +43,7 @@ class Tally:
         n_bins = len(self.covered[bins])
         self.bin_reads[bins] += sign * part.bin_reads[:n_bins]
         self.covered[bins] |= part.covered[:n_bins]
-        self.diagonal_reads[: len(part.diagonal_reads)] += sign * part.diagonal_reads
+        self.diagonal_reads += sign * window(part.diagonal_reads, 0, len(self.diagonal_reads))
 
 
 @dataclass(frozen=True)
