@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint bench clean
+.PHONY: install demo test lint docs bench papers clean
 
 install: $(INSTALLED)
 
@@ -23,12 +23,20 @@ lint: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint cython_ext/*.p*
 	$(BIN)/mypy
 
+docs: install
+	$(BIN)/python -m docs.reference > docs/commands.md
+
 bench: install
 	$(BIN)/python -m benchmarks.enhancer
 	$(BIN)/python -m benchmarks.caller
 	$(BIN)/python -m benchmarks.contacts
 	$(BIN)/python -m benchmarks.paper
+	$(BIN)/python -m benchmarks.sampler
+	$(BIN)/python -m benchmarks.rivals $(PEERS)
 	$(BIN)/python -m benchmarks.speed
 
+papers: install
+	$(BIN)/python -m benchmarks.experiments $(DATA) $(PEERS)
+
 clean:
-	rm -rf .venv build demo *.egg-info cython_ext/*.c hicsr_plugin/*.so
+	rm -rf .venv bench build demo *.egg-info cython_ext/*.c hicsr_plugin/*.so

@@ -7,7 +7,9 @@ import pandas as pd
 
 from hicsr_plugin import Recipe
 from hicsr_plugin.enhance.backend import start_backend
-from hicsr_plugin.enhance.model import Model, ModelFile, Subject
+from hicsr_plugin.enhance.model import Model
+from hicsr_plugin.enhance.model_file import ModelFile
+from hicsr_plugin.enhance.subject import Subject
 from hicsr_plugin.evaluate.gain import gain, stratum_sums
 from hicsr_plugin.maps.band import crop
 from hicsr_plugin.maps.simulate import simulate

@@ -11,7 +11,6 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.sparse import coo_array
 
 from hicsr_plugin import Recipe
-from hicsr_plugin.atomic import atomic_outputs
 from hicsr_plugin.maps.band import entries
 from hicsr_plugin.maps.expected import fit_band
 from hicsr_plugin.maps.formats.store import row_indices
@@ -41,23 +40,19 @@ class Genome:
 
 GENOMES = {
     "small": Genome({"chr1": 5 * 10**6}, 10_000, RECIPE),
-    "small deep": Genome({"chr1": 5 * 10**6}, 10_000, replace(RECIPE, depth=128)),
+    "small_deep": Genome({"chr1": 5 * 10**6}, 10_000, replace(RECIPE, depth=128)),
     "human": Genome(HUMAN, 10_000, RECIPE),
-    "human deep": Genome(HUMAN, 10_000, replace(RECIPE, depth=128), trans_share=0),
-    "human 1 kb": Genome(HUMAN, 1000, replace(RECIPE, depth=0.6, site_spacing=60), 0.1),
+    "human_deep": Genome(HUMAN, 10_000, replace(RECIPE, depth=128), trans_share=0),
+    "human_1kb": Genome(HUMAN, 1000, replace(RECIPE, depth=0.6, site_spacing=60), 0.1),
     "fly": Genome(FLY, 2000, replace(RECIPE, width=512, depth=25, site_spacing=12, bend=0.2), 0.1),
     "contigs": Genome({f"ctg{k}": (10 + k % 41) * 10**4 for k in range(10_000)}, 10_000, RECIPE),
 }
 
 
-def genome_file(name: str, folder: Path) -> Path:
-    """Return the balanced cooler of one of `GENOMES`, which is made on first use."""
-    path, genome = folder / f"{name.replace(' ', '_')}.cool", GENOMES[name]
-    if not path.exists():
-        bins = cooler.binnify(pd.Series(genome.lengths), genome.bin_size)
-        with atomic_outputs([path]) as (file,):
-            write_balanced(file, bins, _pixels(genome, len(bins)), {"count": "i4"})
-    return path
+def write_genome(path: Path, genome: Genome) -> None:
+    """Write a cooler, with the weights that other tools need."""
+    bins = cooler.binnify(pd.Series(genome.lengths), genome.bin_size)
+    write_balanced(path, bins, _pixels(genome, len(bins)), {"count": "i4"})
 
 
 def _pixels(genome: Genome, n_bins: int) -> Iterator[Pixels]:

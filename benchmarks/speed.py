@@ -1,68 +1,68 @@
-"""Time the commands and their functions on simulated maps: python -m benchmarks.speed."""
+"""Time every job on a small and a large map: python -m benchmarks.speed [PATTERN]."""
 
-import os
-import subprocess
+import re
+import shlex
 import sys
-import tempfile
-import time
-from collections.abc import Sequence
-from pathlib import Path
 
-from hicsr_plugin import Recipe, call_loops, enhance_map, simulate_map
+from benchmarks.timing import FOLDER, prepare, run
 
-SIZES = {"500 bins": (1, 500), "300,000 bins": (20, 15_000)}
+# Each runs on small.cool and on human.cool.
+COMMANDS = (
+    "hicEnhanceGAN -m {0}.cool",
+    "hicEnhanceGAN -m {0}.cool -o out.cool --adapt",
+    "hicEnhanceGAN -m {0}.cool -o out.cool --report",
+    "hicEnhanceGAN -m {0}.mcool",
+    "hicEnhanceGAN -m {0}.hic -o out.cool",
+    "hicZipCall -m {0}.cool",
+    "hicZipCall -m {0}.cool --report",
+    "hicZipCall -m {0}.mcool",
+    "hicZipCall -m {0}.hic",
+    "hicZipCall -m {0}.cool --mode contacts --maxDistance 2000000",
+    "hicEvaluateEnhancement --deep {0}_deep.cool --low {0}.cool -m {0}.enhanced.cool -o out",
+    "hicTrainGAN -m {0}_deep.cool -o model.npz --adversarialSteps 0 --steps 100",
+)
+FUNCTIONS = (
+    "enhance_map('{0}.cool')",
+    "call_loops('{0}.cool')",
+    "call_contacts('{0}.cool', max_distance=2000000)",
+    "evaluate_maps('{0}_deep.cool', '{0}.cool', ['{0}.enhanced.cool'], 'out')",
+)
+OTHERS = (
+    "hicEnhanceGAN --help",
+    "hicZipCall --help",
+    "hicSimulate -o out.cool --bins 500",
+    "hicSimulate -o out.cool --bins 15000 --chromosomeCount 20",
+    "hicZipCall -m human.cool --gc human.fa",
+    "hicZipCall -m human.cool --accessibility human.bw",
+    "hicZipCall -m fly.cool --mode contacts",
+    "hicEnhanceGAN -m contigs.cool -o out.cool",
+    "hicZipCall -m contigs.cool",
+    "hicZipCall -m contigs.cool --mode contacts",
+    "hicEnhanceGAN -m human_1kb.cool -o out.cool",
+    "hicZipCall -m human_1kb.cool",
+)
+# A function is timed once a call on the small map has loaded all that it needs.
+SCRIPT = "import timeit, hicsr_plugin as h; h.{}; print(timeit.timeit(lambda: h.{}, number=1))"
+INPUT = r"\b(?:small|human|fly|contigs)\w*\.(?:m?cool|hic|fa|bw)\b"
 
 
-def command(name: str, *arguments: str | Path) -> str:
-    """Run a console script, and return its time and peak memory."""
-    words: Sequence[str | Path] = [Path(sys.executable).with_name(name), *arguments]
-    start = time.perf_counter()
-    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, words)
-    return f"{time.perf_counter() - start:.2f} s, {usage.ru_maxrss / 2**20:.2f} GB"
-
-
-def main() -> None:
-    """Print a line for each job."""
-    print("--help:", command("hicEnhanceGAN", "--help"))
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for size, (count, n_bins) in SIZES.items():
-            low, deep, enhanced = (folder / f"{size}.{k}.cool" for k in ("low", "deep", "enhanced"))
-            shape = ["--chromosomeCount", str(count), "--bins", str(n_bins), "--seed", "99"]
-            jobs: dict[str, list[str | Path]] = {
-                "hicSimulate": ["-o", low, *shape],
-                "hicSimulate --depth 128": ["-o", deep, *shape],
-                "hicEnhanceGAN --noBalance": ["-m", low, "-o", enhanced],
-                "hicEnhanceGAN": ["-m", low, "-o", enhanced],
-                "hicEnhanceGAN --report": ["-m", low, "-o", enhanced.with_suffix(".mcool")],
-                "hicZipCall": ["-m", low],
-                "hicZipCall --mode contacts": ["-m", low, "--maxDistance", "2000000"],
-                "hicEvaluateEnhancement": [
-                    "--deep",
-                    deep,
-                    "--low",
-                    low,
-                    "-m",
-                    enhanced,
-                    "-o",
-                    folder / "a",
-                ],
-            }
-            for job, arguments in jobs.items():
-                print(f"{job}, {size}:", command(*job.split(), *arguments), flush=True)
-        # A child's peak memory starts at its parent's, so the functions are timed last.
-        enhance_map(simulate_map(folder / "warm.cool", Recipe(50)).counts)
-        for size in SIZES:
-            for function in (enhance_map, call_loops):
-                start = time.perf_counter()
-                function(folder / f"{size}.low.cool")
-                print(
-                    f"{function.__name__}, {size}: {time.perf_counter() - start:.2f} s", flush=True
-                )
+def main(pattern: str = "") -> None:
+    """Print a line for each job that matches the pattern."""
+    jobs = {job.format(size): job for size in ("small", "human") for job in COMMANDS + FUNCTIONS}
+    for job, form in (jobs | dict(zip(OTHERS, OTHERS, strict=True))).items():
+        if not re.search(pattern, job):
+            continue
+        prepare(*re.findall(INPUT, job))
+        for earlier in FOLDER.glob("model.*"):  # Training would resume from them.
+            earlier.unlink()
+        if form in FUNCTIONS:
+            script = SCRIPT.format(form.format("small"), job)
+            print(
+                f"{job}: {float(run(f'python -c {shlex.quote(script)}').output):.2f} s", flush=True
+            )
+        else:
+            print(f"{job}: {run(job)}", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -7,7 +7,7 @@ from scipy.linalg import block_diag
 
 from hicsr_plugin import call_loops, enhance_map, simulate_map
 from hicsr_plugin.enhance.backend import start_backend
-from hicsr_plugin.enhance.model import ModelFile
+from hicsr_plugin.enhance.model_file import ModelFile
 from hicsr_plugin.maps.recipe import Recipe
 from hicsr_plugin.maps.simulate import simulate
 from tests.helpers import to_square, write_matrix

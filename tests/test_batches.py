@@ -9,8 +9,9 @@ import tensorflow as tf
 
 from hicsr_plugin import Recipe
 from hicsr_plugin.enhance.batches import Batcher
-from hicsr_plugin.enhance.model import ModelFile, Subject
+from hicsr_plugin.enhance.model_file import ModelFile
 from hicsr_plugin.enhance.objective import Objective
+from hicsr_plugin.enhance.subject import Subject
 from hicsr_plugin.errors import DeviceFullError
 from hicsr_plugin.maps.simulate import simulate
 

@@ -9,7 +9,8 @@ from hicsr_plugin import Recipe, enhance_map, simulate_map
 from hicsr_plugin.archive import save_archive
 from hicsr_plugin.enhance import adapt
 from hicsr_plugin.enhance.check import FOLDS, SHOWN, Window, measure
-from hicsr_plugin.enhance.model import ModelFile, Subject
+from hicsr_plugin.enhance.model_file import ModelFile
+from hicsr_plugin.enhance.subject import Subject
 from hicsr_plugin.maps.simulate import simulate
 from hicsr_plugin.maps.source import ContactMap
 from tests.helpers import dense, to_square, write_matrix

@@ -9,13 +9,14 @@ from scipy.linalg import block_diag
 from scipy.stats import poisson
 
 from benchmarks.contacts import VARIATIONS, are_planted, write_patchy_map
-from hicsr_plugin import InputError, call_contacts
+from hicsr_plugin import InputError, Recipe, call_contacts
 from hicsr_plugin.call.tiles import choose_tiles
 from hicsr_plugin.cli import call
 from hicsr_plugin.maps.expected import Expected
+from hicsr_plugin.maps.simulate import simulate
 from hicsr_plugin.maps.source import Chromosome
 from hicsr_plugin.maps.stretch import Stretch
-from tests.helpers import BIN_SIZE, dense, names, write_matrix
+from tests.helpers import BIN_SIZE, dense, names, to_square, write_matrix
 
 N_BINS, PATCHES = 330, [(20, 50), (250, 300), (10, 300)]
 
@@ -112,6 +113,22 @@ def test_depleted_patches_do_not_turn_the_rest_into_contacts(tmp_path, caplog):
     write_patchy_map(tmp_path / "a.cool", 100, 0.3, "Poisson", 150)
     assert call_contacts(tmp_path / "a.cool", iterations=100).read().empty
     assert "No signal lies clearly above" in caplog.text
+
+
+def test_depleted_patches_neither_hide_enriched_ones_nor_bend_the_baseline(tmp_path):
+    rng = np.random.default_rng(0)
+    plain = Recipe(300, 100, 100, domains=0, loops=0, stripes=0, compartments=0)
+    rates = simulate(plain, rng).rates
+    folds = np.ones(rates.shape)
+    for fold, share in (0.25, 0.15), (2.5, 0.02):
+        while (folds == fold).mean() < share:
+            row, distance = rng.integers(rates.shape)
+            folds[row : row + 8, distance : distance + 8] = fold
+    path = write_matrix(tmp_path / "a.cool", to_square(rng.poisson(rates * folds)), {"a": 300})
+    results = call_contacts(path)
+    right = are_planted(results.read(), folds > 1)
+    assert len(results.fit["components"]) == 3 and right.mean() > 0.95 and right.sum() > 450
+    assert call_contacts(path, components=2).read().empty
 
 
 def test_spare_components_do_not_turn_the_background_into_contacts(tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.linalg import block_diag
 
 from hicsr_plugin import enhance_map
-from hicsr_plugin.enhance.model import Subject
+from hicsr_plugin.enhance.subject import Subject
 from hicsr_plugin.maps.recipe import Recipe
 from hicsr_plugin.maps.simulate import simulate
 from tests.conftest import GENOME

@@ -5,11 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hicsr_plugin.enhance.corpus import Piece, Scale
-from hicsr_plugin.enhance.model import PaperModel, Subject
+from hicsr_plugin.enhance.corpus import Piece
+from hicsr_plugin.enhance.paper_model import PaperModel
 from hicsr_plugin.enhance.settings import TrainingSettings
-from hicsr_plugin.enhance.tiles import Tiles, normalise, restore
+from hicsr_plugin.enhance.subject import Subject
+from hicsr_plugin.enhance.tiles import Tiles
 from hicsr_plugin.maps.band import crop
+from hicsr_plugin.maps.scale import Scale, normalise, restore
 from hicsr_plugin.maps.source import ContactMap
 from hicsr_plugin.workflows.scales import read_scales
 from tests.helpers import to_square, write_matrix

@@ -14,7 +14,7 @@ from hicsr_plugin.archive import load_archive
 from hicsr_plugin.cli import train
 from hicsr_plugin.enhance.corpus import Corpus, Piece, hold_out
 from hicsr_plugin.enhance.examples import UNSEEN_DEPTH, Examples
-from hicsr_plugin.enhance.model import ModelFile
+from hicsr_plugin.enhance.model_file import ModelFile
 from hicsr_plugin.maps.band import crop
 from hicsr_plugin.maps.source import ContactMap
 from hicsr_plugin.workflows.training_data import read_training_data
@@ -62,6 +62,15 @@ def test_targets_are_on_the_inputs_scale_and_share_none_of_its_noise(low):
     assert abs(np.corrcoef(*(c.ravel() for c in contrasts))[0, 1]) < 0.03
     assert np.array_equal(examples.draw(0)[0], counts)
     assert not np.array_equal(examples.draw(1)[0], counts)
+
+
+def test_fine_tuning_starts_from_the_shipped_model(maps, trained, tmp_path):
+    options = {"batch_size": 2, "steps": 2, "simulated_share": 0.5}
+    tuned = train_model(maps[:1], tmp_path / "m.npz", preset="finetune", **options)
+    assert tuned.history["validation"][0] < 0.7 * trained.history["validation"].min()
+    stored, shipped = ModelFile.read(tuned.model), ModelFile.read()
+    changes = [np.abs(a - b).max() for a, b in zip(stored.weights, shipped.weights, strict=True)]
+    assert 0 < max(changes) < 0.002 and stored.header["preset"] == "default"
 
 
 def test_the_last_eighth_of_a_map_is_held_out():

@@ -29,12 +29,16 @@ def label(pixels: View, design: Design, fit: Fit, key: int, start: int) -> list[
 def background_share(
     pixels: View, design: Design, fit: Fit, key: int, start: int
 ) -> list[np.ndarray]:
-    """Return a band of the share of its reads that each pixel would hold if it were not raised."""
+    """Return a band of the share of its reads that each pixel would hold as plain background.
+
+    It is above 1 for a depleted pixel, which would otherwise lower its bins' coverage.
+    """
     lattice = pixels.lattice(design)
     planes = label_probabilities(lattice, fit.means, PILOT_BURN_IN, PILOT_SWEEPS, key, start)
     folds, background = _folds(lattice.log_folds(fit.means.beta)[0].reshape(planes.shape), fit)
-    excess = (planes * (1 - background / folds).clip(0))[fit.is_raised].sum(axis=0)
-    return [lattice.to_band(1 - excess)]
+    excess = 1 - background / folds
+    excess[fit.is_raised] = excess[fit.is_raised].clip(0)
+    return [lattice.to_band(1 - (planes * excess).sum(axis=0))]
 
 
 def p_values(counts: np.ndarray, means: np.ndarray, phi: float) -> np.ndarray:

@@ -88,10 +88,9 @@ def _add_model(add: Callable[..., object]) -> None:
     add(
         "--components",
         type=_number_or("auto", int),
-        default=2,
         metavar="K",
         help="2 is noise and signal, 3 adds false signal, and up to 6 add levels of signal. auto "
-        "chooses by DIC. (Default: %(default)s)",
+        "chooses by DIC. (Default: 2, or 3 for contacts if depleted pixels would hide the rest)",
     )
     add(
         "--family",

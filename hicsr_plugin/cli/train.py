@@ -44,7 +44,9 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         "--preset",
         choices=list(PRESETS),
         default="default",
-        help="This project's generator, or hicGAN as published. (Default: %(default)s)",
+        help="default trains this project's generator from scratch. finetune starts from the "
+        "shipped model, which is quicker and needs fewer maps. hicgan is the published method. "
+        "(Default: %(default)s)",
     )
     add(
         "--lowMatrices",

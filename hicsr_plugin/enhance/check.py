@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hicsr_plugin.enhance.model import Model, Subject
+from hicsr_plugin.enhance.model import Model
+from hicsr_plugin.enhance.subject import Subject
 from hicsr_plugin.evaluate.gain import WIDTH, gain, ratio, stratum_sums
 from hicsr_plugin.maps.band import gaussian
 from hicsr_plugin.maps.expected import IGNORED_DIAGONALS

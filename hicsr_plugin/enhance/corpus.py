@@ -6,22 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hicsr_plugin.maps.band import coarsen, crop
+from hicsr_plugin.maps.scale import Scale
 
 WINDOW_WIDTH = 208
 COARSENING = (1, 2, 3, 4)
 SOURCE_WIDTH = WINDOW_WIDTH * max(COARSENING)
 FEWEST_BINS = 30
 HELD_OUT_SHARE = 1 / 8
-
-
-@dataclass(frozen=True)
-class Scale:
-    """What hicGAN normalises a chromosome by."""
-
-    boost: float = 1.0
-    """The reads of the map's largest chromosome over this one's."""
-    largest: float = 1.0
-    """This chromosome's largest count."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from hicsr_plugin.enhance.corpus import FEWEST_BINS, Corpus, Piece
 from hicsr_plugin.enhance.examples import Examples
 from hicsr_plugin.enhance.generator import Generator
 from hicsr_plugin.enhance.likelihood import LikelihoodPhase
+from hicsr_plugin.enhance.model_file import ModelFile
 from hicsr_plugin.enhance.settings import TrainingSettings
 from hicsr_plugin.enhance.tiles import Tiles
 from hicsr_plugin.enhance.training import Phase
@@ -48,6 +49,8 @@ def _own(settings: TrainingSettings, training: Maps, validation: Maps, precision
         *map(Examples(unseen, size, share, seed + 1).draw, range(-(-HELD_OUT_EXAMPLES // size)))
     ]
     generator = Generator(precision=precision)
+    if settings.preset == "finetune":
+        generator.set_weights(ModelFile.read().weights)
     examples = Examples(corpus, size, share, seed)
     phases: list[Phase] = [
         LikelihoodPhase(generator, examples, held_out, settings.steps, settings.rate)
@@ -60,7 +63,7 @@ def _own(settings: TrainingSettings, training: Maps, validation: Maps, precision
                 generator, judge, examples, held_out, settings.adversarial_steps, settings.rate
             )
         )
-    return Plan(generator, phases, {"shape": generator.shape})
+    return Plan(generator, phases, {"preset": "default", "shape": generator.shape})
 
 
 def _paper(settings: TrainingSettings, training: Maps, validation: Maps, precision: str) -> Plan:
@@ -80,6 +83,7 @@ def _paper(settings: TrainingSettings, training: Maps, validation: Maps, precisi
         seed,
     )
     header = {
+        "preset": "hicgan",
         "shape": {"residual_blocks": settings.residual_blocks},
         "depth_ratio": tiles.ratio,
         "raw_validation": float(np.mean((held_out.low - held_out.deep) ** 2)),

@@ -26,7 +26,7 @@ class TrainingSettings:
     def for_preset(cls, preset: str = "default", **changes: Any) -> "TrainingSettings":
         """Return a preset's defaults with these changes; a change to ``None`` is no change."""
         if preset not in PRESETS:
-            raise InputError(f"there is no preset {preset!r}; choose {' or '.join(PRESETS)}")
+            raise InputError(f"there is no preset {preset!r}; choose {', '.join(PRESETS)}")
         given = {name: value for name, value in changes.items() if value is not None}
         for name, value in given.items():
             words = name.replace("_", " ")
@@ -42,6 +42,7 @@ class TrainingSettings:
 
 PRESETS = {
     "default": TrainingSettings("default", 6000, 300, 4, 1.5e-3, None, 3, 0.5),
+    "finetune": TrainingSettings("finetune", 600, 0, 4, 3e-4, None, 3, 0.25),
     "hicgan": TrainingSettings("hicgan", None, 20_000, 128, 1e-4, 5, 3, None),
 }
 LIMITS = {

@@ -1,34 +1,16 @@
-"""hicGAN's data: normalised counts in square tiles, and the way back to a band of counts."""
+"""hicGAN's data: normalised counts in square tiles."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hicsr_plugin.enhance.corpus import Piece, Scale
+from hicsr_plugin.enhance.corpus import Piece
 from hicsr_plugin.enhance.examples import Batch
 from hicsr_plugin.maps.band import TILE, tile_corners, tiles_at
+from hicsr_plugin.maps.scale import REACH, normalise
 
 THINNING = 16
-REACH = 200
-
-
-def normalise(counts: np.ndarray, scale: Scale) -> np.ndarray:
-    """Map ``log2(1 + count * N / n)`` to [-1, 1] by the chromosome's maximum."""
-    return (2 * np.log2(1 + scale.boost * counts) / _top(scale) - 1).astype(np.float32)
-
-
-def restore(values: np.ndarray, low: Scale, ratio: float) -> np.ndarray:
-    """Undo `normalise` for an estimate of a map ``ratio`` times as deep, on the low map's scale.
-
-    The deep map's maximum is unknown, and is taken as ``ratio`` times the low map's.
-    """
-    top = _top(replace(low, largest=ratio * low.largest))
-    return (2 ** ((values + 1) / 2 * top) - 1) / (low.boost * ratio)
-
-
-def _top(scale: Scale) -> float:
-    return float(np.log2(1 + scale.boost * max(scale.largest, 1)))
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from hicsr_plugin.enhance.corpus import Scale
-from hicsr_plugin.enhance.tiles import REACH, normalise
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.evaluate.gain import gain
 from hicsr_plugin.evaluate.moments import Moments
 from hicsr_plugin.evaluate.similarity import scc, scc_smoothed, tile_scores
 from hicsr_plugin.maps.band import TILE, crop, entries, gaussian, outer, tile_corners, tiles_at
+from hicsr_plugin.maps.scale import REACH, Scale, normalise
 
 RAW, GAUSSIAN, DEEP = "raw", "Gaussian", "deep"
 # The farthest tile's corner, and the mean filter, reach this far past the last diagonal scored.

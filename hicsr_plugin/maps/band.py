@@ -69,12 +69,12 @@ def flip(band: np.ndarray) -> np.ndarray:
 
 def coarsen(band: np.ndarray, factor: int, width: int) -> np.ndarray:
     """Merge each run of ``factor`` bins, and keep ``width`` diagonals of the result."""
-    rows, distances, values = entries(band)
-    new_rows = rows // factor
-    new_distances = (rows + distances) // factor - new_rows
-    keep = new_distances < width
     result = np.zeros((-(-len(band) // factor), width), band.dtype)
-    np.add.at(result, (new_rows[keep], new_distances[keep]), values[keep])
+    for down, right in np.ndindex(factor, factor):
+        # Coarse pixel (I, D) gains the fine one (I * factor + down, D * factor + right - down).
+        skipped = int(right < down)
+        part = band[down::factor, skipped * factor + right - down :: factor][:, : width - skipped]
+        result[: len(part), skipped : skipped + part.shape[1]] += part
     return result
 
 

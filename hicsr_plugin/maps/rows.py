@@ -59,16 +59,16 @@ class RowReader:
         """Leave the cache behind."""
         return RowReader, self._arguments
 
-    def rows(self, start: int, stop: int, reach: int) -> Iterator[Rows]:
-        """Yield blocks of bounded size. Columns from ``reach`` on may be left empty."""
+    def rows(self, start: int, stop: int, width: int | None) -> Iterator[Rows]:
+        """Yield blocks of bounded size. Given a width, pixels off that band may be left out."""
         # Kept on the instance, this would hold the cache in a cycle after the map's last use.
         block = cached(self._cache, condition=self._condition)(self._block)
-        for run in self._store.runs(start, stop, reach):
+        for run in self._store.runs(start, stop, width):
             yield block(*run).within(start, stop)
 
-    def _block(self, start: int, stop: int, reach: int) -> Rows:
+    def _block(self, start: int, stop: int, width: int | None) -> Rows:
         """Sum repeated pixels, and drop zeros and a lower triangle."""
-        block = self._read(start, stop, reach)
+        block = self._read(start, stop, width)
         block.sum_duplicates()
         occupied = np.flatnonzero(np.diff(block.indptr))
         if (block.indices[block.indptr[occupied]] < start + occupied).any():
@@ -79,9 +79,9 @@ class RowReader:
         columns = block.indices.astype(np.int32, copy=False)
         return Rows(block.indptr.astype(np.int64), columns, block.data, start)
 
-    def _read(self, start: int, stop: int, reach: int) -> csr_array:
+    def _read(self, start: int, stop: int, width: int | None) -> csr_array:
         with reading(self._uri):
-            block = self._store.read(self._column, start, stop, reach)
+            block = self._store.read(self._column, start, stop, width)
         block.data = self._checked(block.data)
         return block
 
@@ -114,7 +114,7 @@ class RowReader:
         """Compare the matrix and its transpose by their products with two random vectors."""
         n_bins, difference = len(self._store.bins), np.zeros(1, "u8")
         left, right = np.random.default_rng(0).integers(2**63, size=(2, n_bins), dtype="u8")
-        for run in self._store.runs(0, n_bins, n_bins):
+        for run in self._store.runs(0, n_bins, None):
             block = self._read(*run)
             rows, columns = row_indices(block, run[0]), block.indices
             weights = left[rows] * right[columns] - left[columns] * right[rows]

@@ -92,16 +92,16 @@ class ContactMap:
             raise InputError(f"{self.uri} has no chromosome {some(unknown)}; it has {some(known)}")
         return [chromosome for chromosome in self.chromosomes if chromosome.name in wanted]
 
-    def rows(self, start: int, stop: int, reach: int | None = None) -> Iterator[Rows]:
-        """Yield the genome's rows in bounded blocks. Columns from ``reach`` on may be left out."""
-        return self._reader.rows(start, stop, reach or len(self.bins))
+    def rows(self, start: int, stop: int, width: int | None = None) -> Iterator[Rows]:
+        """Yield rows in bounded blocks. Off a band of ``width``, they may be empty."""
+        return self._reader.rows(start, stop, width)
 
     def band(self, chromosome: Chromosome, start: int, stop: int, width: int) -> np.ndarray:
         """Read rows ``start`` to ``stop`` of a chromosome's band; rows past its ends are zero."""
         band = np.zeros((stop - start, width), self.count_dtype)
         top, end = chromosome.offset + start, chromosome.offset + chromosome.n_bins
         last = min(chromosome.offset + stop, end)
-        for rows in self.rows(max(top, chromosome.offset), last, min(last + width, end)):
+        for rows in self.rows(max(top, chromosome.offset), last, width):
             _pixels.fill_band(*rows, end, band[rows.first - top : rows.stop - top])
         return band
 
@@ -113,7 +113,7 @@ class ContactMap:
     def cis_totals(self, chromosome: Chromosome) -> tuple[float, float]:
         """Return a chromosome's reads at all distances, and its largest count."""
         total, largest, end = 0.0, 0.0, chromosome.offset + chromosome.n_bins
-        for rows in self.rows(chromosome.offset, end, end):
+        for rows in self.rows(chromosome.offset, end, chromosome.n_bins):
             counts = rows.values[rows.columns < end]
             total, largest = total + counts.sum(dtype=float), max(largest, counts.max(initial=0))
         return float(total), float(largest)

@@ -72,9 +72,9 @@ def _summed(source: ContactMap, coarse: np.ndarray, dtype: np.dtype) -> Iterator
     """Yield the coarse pixels. As a complex number, both columns are summed in one go."""
     n_bins = int(coarse[-1]) + 1
     carried = [np.zeros(0, int), np.zeros(0, int), np.zeros(0, complex)]
-    for first, stop, reach in source.store.runs(0, len(coarse), len(coarse)):
+    for first, stop, _ in source.store.runs(0, len(coarse), None):
         counts, reads = (
-            source.store.read(column, first, stop, reach) for column in ("count", OBSERVED_COLUMN)
+            source.store.read(column, first, stop, None) for column in ("count", OBSERVED_COLUMN)
         )
         fresh = (
             coarse[row_indices(counts, first)],

@@ -12,7 +12,7 @@ from hicsr_plugin.mixture.diagnostics import diagnose, is_converged
 from hicsr_plugin.mixture.model import Parameters
 from hicsr_plugin.mixture.priors import Absorbed, Reporting, wide_prior
 from hicsr_plugin.mixture.sample import Sample
-from hicsr_plugin.mixture.settings import MOST_COMPONENTS, Settings, component_names
+from hicsr_plugin.mixture.settings import Settings, component_names
 from hicsr_plugin.mixture.warm_up import Problem, warm_up
 
 WARM_UP, SETTLING = 80, 20
@@ -88,7 +88,9 @@ def fit_mixture(
     absorbed = absorbed or Absorbed.nothing(len(sample.names))
     fits: list[Fit] = []
     to_beat = np.inf
-    counts = [settings.components] if settings.components else range(2, MOST_COMPONENTS + 1)
+    counts = (
+        [settings.components] if settings.components else range(2, settings.most_components + 1)
+    )
     # DIC is blind to patches, so noise alone competes only where there are none.
     for count in [1, *counts] if settings.may_be_noise and not sample.is_patchy else counts:
         rng = np.random.default_rng([key, count])

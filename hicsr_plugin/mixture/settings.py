@@ -18,7 +18,7 @@ class Settings:
     """The mixture's form, its priors and the length of its run."""
 
     components: int | None = 2
-    """None chooses by DIC."""
+    """None chooses by DIC, up to ``most_components``."""
     family: str = "auto"
     gamma: float | None = None
     """None draws it by approximate Bayesian computation."""
@@ -32,7 +32,7 @@ class Settings:
     """The least and the greatest factor from one component's mean to the next one's."""
     lone_log_odds: float | None = None
     """With a fixed gamma, this fixes alpha too: the prior odds of a label among noise."""
-
+    most_components: int = MOST_COMPONENTS
     slope_spread: float | None = None
     """If the baseline should leave no slopes: their prior standard deviation around zero."""
     may_be_noise: bool = True

@@ -11,8 +11,7 @@ from hicsr_plugin.errors import InputError
 from hicsr_plugin.tracks.genome import Genome
 from hicsr_plugin.tracks.text import opened
 
-# Bytes become 1 for A and T, 2 for G and C, and 0 for unknown bases.
-_KINDS = bytes((chr(byte) in "ATat") + 2 * (chr(byte) in "GCgc") for byte in range(256))
+BASES_PER_PART = 2**18
 
 
 def is_sequence(path: Path) -> bool:
@@ -34,13 +33,22 @@ def gc_content(path: Path, genome: Genome) -> np.ndarray:
                 f"{name} has {len(sequence):,} bp in {path} and {end:,} in the map; give the "
                 "assembly that the map was built on, or a track of GC content"
             )
-        kinds = np.frombuffer(sequence.encode().translate(_KINDS), np.uint8)
-        for index, first in enumerate(range(start, end, size), bins.start):
-            part = kinds[first : first + size]
-            if known := np.count_nonzero(part):
-                content[index] = np.count_nonzero(part == 2) / known
+        step = max(BASES_PER_PART // size, 1)
+        for first in range(bins.start, bins.stop, step):
+            n_bins, position = min(step, bins.stop - first), start + (first - bins.start) * size
+            part = sequence[position : position + n_bins * size]
+            content[first : first + n_bins] = _shares(part.ljust(n_bins * size), n_bins)
     genome.require_match(path, names)
     return content
+
+
+def _shares(sequence: str, n_bins: int) -> np.ndarray:
+    bases = np.frombuffer(sequence.encode("ascii", "replace"), np.uint8).reshape(n_bins, -1) | 0x20
+    gc, at = (
+        ((bases == ord(one)) | (bases == ord(other))).sum(axis=1, dtype=np.int32)
+        for one, other in ("gc", "at")
+    )
+    return gc / np.where(gc + at, gc + at, np.nan)
 
 
 def _sequences(path: Path) -> Iterator[tuple[str, str]]:

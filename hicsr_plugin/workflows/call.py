@@ -166,10 +166,7 @@ def _warnings(record: dict[str, Any]) -> Iterator[str]:
     elif len(record["components"]) == 1:
         yield "Noise alone explains the counts, so no signal is reported"
     elif record["mode"] == "contacts" and not any(one["listed"] for one in record["components"]):
-        yield (
-            "No signal lies clearly above the average pixel, so none is listed. If the noise has "
-            "caught depleted pixels, more components may find the enriched ones"
-        )
+        yield "No signal lies clearly above the average pixel, so none is listed"
     if sampler and not sampler["converged"]:
         yield (
             f"The chains have not converged after {sampler['iterations']} iterations: R-hat is up "

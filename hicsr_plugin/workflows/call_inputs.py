@@ -24,8 +24,9 @@ def read_spans(genome: Genome, options: CallOptions) -> dict[Chromosome, Stretch
 
 def read_settings(options: CallOptions) -> Settings:
     """Return the mixture's settings, with the priors from their file."""
+    components = 2 if options.components is None else options.components
     settings = Settings(
-        components=None if options.components == "auto" else int(options.components),
+        components=None if components == "auto" else int(components),
         family=options.family,
         gamma=None if options.gamma is None or options.gamma == "abc" else float(options.gamma),
         priors=None if options.priors is None else read_priors(Path(options.priors)),

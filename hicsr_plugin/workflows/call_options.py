@@ -24,7 +24,8 @@ class CallOptions:
         te: Transposable elements as BED, GTF or RepeatMasker output, or a track of their number.
         accessibility: A bigWig or bedGraph, or peaks.
         covariates: Further ones by name: each a file, or None for that column of the map's bins.
-        components: From 2 to 6, or ``"auto"`` to choose by DIC.
+        components: From 2 to 6, or ``"auto"`` to choose by DIC. By default 2, or 3 for contacts if
+            depleted pixels would otherwise hide the enriched ones.
         family: ``"poisson"``, ``"nb"`` (negative binomial), or ``"auto"`` to choose from the data.
         gamma: A fixed value, or ``"abc"``. By default it is 1.2 for loops and drawn for contacts.
         priors: A table of normal priors on the coefficients; by default empirical Bayes.
@@ -52,7 +53,7 @@ class CallOptions:
     te: StrPath | None = None
     accessibility: StrPath | None = None
     covariates: Mapping[str, StrPath | None] | None = None
-    components: int | str = 2
+    components: int | str | None = None
     family: str = "auto"
     gamma: float | str | None = None
     priors: StrPath | None = None

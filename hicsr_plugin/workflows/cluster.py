@@ -102,5 +102,7 @@ def connected(address: str, files: Sequence[Path]) -> Iterator[Cluster]:
             raise InputError(
                 "several workers died on the same stretch; give each thread more memory"
             ) from error
-        except (FutureCancelledError, distributed.client.ClosedClientError) as error:
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, FutureCancelledError):
+                raise
             raise InputError(f"the connection to the scheduler at {address} was lost") from error

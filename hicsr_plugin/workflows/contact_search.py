@@ -37,6 +37,7 @@ CALLS_PER_PART = 200_000
 OWN_DECAY_READS = 2000
 # Pilots end once the reads left on the diagonals change by less than this share.
 MOST_PILOTS, SETTLED = 6, 0.01
+TRIAL_ITERATIONS = 800
 FOUND = ["bin1", "bin2", "pvalue", "observed", "expected", "probability"]
 
 
@@ -80,6 +81,21 @@ class ContactSearch(Search):
         return 30 * (contacts.SIDE + 2 * contacts.HALO) * distance
 
     def fit(self, settings: Settings) -> tuple[Fit | None, list[Fit]]:
+        """Fit the components asked for. By default they are two, or three if two find nothing.
+
+        Depleted patches can take the noise, and leave the other for all the rest of the map.
+        """
+        fit, tried = self._corrected_fit(settings)
+        is_free = self.options.components is None and not settings.priors
+        if is_free and fit and len(fit.components) == 2 and not fit.is_raised.any():
+            short = replace(settings, iterations=TRIAL_ITERATIONS, burn_in=None, chains=4)
+            trial, _ = self._fit(replace(short, components=None, most_components=3), False)
+            # A component that is not there never settles.
+            if trial and trial.converged and trial.is_signal.any():
+                return self._corrected_fit(replace(settings, components=3))
+        return fit, tried
+
+    def _corrected_fit(self, settings: Settings) -> tuple[Fit | None, list[Fit]]:
         """Take the signal out of the baseline with short pilot fits, and then fit in earnest.
 
         Fitted to all reads, coverage and decay rise wherever signal is common, and distort both.
@@ -90,7 +106,7 @@ class ContactSearch(Search):
             fit, _ = self._fit(
                 replace(pilot, components=settings.components or 2), with_biases=False
             )
-            if fit is None or not fit.is_raised.any():
+            if fit is None or len(fit.components) == 1:
                 break
             tallies = deepcopy(self._tallies)
             work, stretches = partial(self._excess, fit), self.stretches(contacts.SIDE)
@@ -195,7 +211,7 @@ class ContactSearch(Search):
         return [counts[halo:-halo], *bands]
 
     def _excess(self, fit: Fit, stretch: Stretch) -> Tally:
-        """Tally the reads that pixels owe to being raised."""
+        """Tally the reads that pixels owe to being raised, less those that depleted ones lack."""
         counts, share = self._by_tile(contacts.background_share, 1, fit, stretch)
         return Tally.of(counts.astype(np.float32) * (1 - share))
 

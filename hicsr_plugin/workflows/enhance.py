@@ -8,7 +8,7 @@ from typing import Any
 
 from hicsr_plugin.atomic import atomic_outputs
 from hicsr_plugin.budget import require_disk, require_memory
-from hicsr_plugin.enhance.model import DEFAULT_MODEL, ModelFile
+from hicsr_plugin.enhance.model_file import DEFAULT_MODEL, ModelFile
 from hicsr_plugin.errors import InputError
 from hicsr_plugin.maps.source import ContactMap, listed
 from hicsr_plugin.maps.stretch import Stretch

@@ -11,17 +11,12 @@ import numpy as np
 
 from hicsr_plugin.budget import BYTES_PER_BIN
 from hicsr_plugin.enhance.backend import start_backend
-from hicsr_plugin.enhance.corpus import Scale
-from hicsr_plugin.enhance.model import (
-    Model,
-    ModelFile,
-    Subject,
-    stretch_length,
-    stretch_memory,
-    working_width,
-)
+from hicsr_plugin.enhance.model import Model, stretch_length, stretch_memory, working_width
+from hicsr_plugin.enhance.model_file import ModelFile
+from hicsr_plugin.enhance.subject import Subject
 from hicsr_plugin.maps.formats.store import METADATA_KEY, OBSERVED_COLUMN
 from hicsr_plugin.maps.pixels import Pixels, overlay, whole_counts
+from hicsr_plugin.maps.scale import Scale
 from hicsr_plugin.maps.source import ESTIMATE_DTYPE, Chromosome, ContactMap
 from hicsr_plugin.maps.spikes import add_spikes
 from hicsr_plugin.maps.stretch import Stretch, split

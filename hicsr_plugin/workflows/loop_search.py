@@ -15,14 +15,9 @@ from hicsr_plugin.call.foci import FOCUS
 from hicsr_plugin.call.networks import Networks
 from hicsr_plugin.call.view import View
 from hicsr_plugin.enhance.backend import start_backend
-from hicsr_plugin.enhance.model import (
-    Model,
-    ModelFile,
-    Subject,
-    stretch_length,
-    stretch_memory,
-    working_width,
-)
+from hicsr_plugin.enhance.model import Model, stretch_length, stretch_memory, working_width
+from hicsr_plugin.enhance.model_file import ModelFile
+from hicsr_plugin.enhance.subject import Subject
 from hicsr_plugin.maps.pixels import Pixels, band_pixels
 from hicsr_plugin.maps.stretch import Stretch
 from hicsr_plugin.maps.write import compressible

@@ -13,7 +13,9 @@ from hicsr_plugin.call.design import Design
 from hicsr_plugin.call.dispersion import fit_clumping
 from hicsr_plugin.call.networks import LOOP_MODEL, Network, Networks
 from hicsr_plugin.enhance.backend import start_backend
-from hicsr_plugin.enhance.model import Model, ModelFile, Subject, working_width
+from hicsr_plugin.enhance.model import Model, working_width
+from hicsr_plugin.enhance.model_file import ModelFile
+from hicsr_plugin.enhance.subject import Subject
 from hicsr_plugin.maps.band import window
 from hicsr_plugin.parallel import usable_cores
 from hicsr_plugin.prefetch import prefetched

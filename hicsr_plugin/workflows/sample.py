@@ -9,7 +9,8 @@ from hicsr_plugin.call.background import Landscape, survey
 from hicsr_plugin.call.dispersion import fit_clumping
 from hicsr_plugin.enhance.check import Errors, Window, measure
 from hicsr_plugin.enhance.corpus import FEWEST_BINS, WINDOW_WIDTH
-from hicsr_plugin.enhance.model import Model, Subject
+from hicsr_plugin.enhance.model import Model
+from hicsr_plugin.enhance.subject import Subject
 from hicsr_plugin.maps.band import crop
 from hicsr_plugin.maps.expected import fit_band
 from hicsr_plugin.maps.source import Chromosome

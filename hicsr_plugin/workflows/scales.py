@@ -1,6 +1,6 @@
 """Read what hicGAN's normalisation needs to know of a map."""
 
-from hicsr_plugin.enhance.corpus import Scale
+from hicsr_plugin.maps.scale import Scale
 from hicsr_plugin.maps.source import Chromosome, ContactMap
 
 

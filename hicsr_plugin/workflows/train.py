@@ -57,7 +57,8 @@ def train_model(
         low_matrices: A real shallow map for each deep one. Without them the deep maps are thinned.
         chromosomes: The names to train on; by default all that are not for validation.
         validation_chromosomes: By default the last eighth of each map is held out.
-        preset: ``"default"``, or ``"hicgan"`` for the published method.
+        preset: ``"default"``, ``"finetune"`` to start from the shipped model, or ``"hicgan"`` for
+            the published method.
         threads: By default the usable cores.
         **settings: Fields of `TrainingSettings` that differ from the preset's.
 
@@ -105,12 +106,11 @@ def train_model(
         "settings": asdict(chosen),
     }
     # On a CPU the network needs every core, and the paper's tiles take no time to draw.
-    workers = max(cores - 2, 1) if device.is_gpu and preset == "default" else 1
+    workers = max(cores - 2, 1) if device.is_gpu and preset != "hicgan" else 1
     hardware = f"{device.description}, {precision}"
     trainer = Trainer(job.generator, checkpoint, identity, chosen.report_every, workers, hardware)
     for progress in trainer.run(job.phases):
         header = {
-            "preset": preset,
             **job.header,
             "training": {**record, "history": progress.history},
         }

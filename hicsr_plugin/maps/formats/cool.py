@@ -59,7 +59,7 @@ class CoolStore(Store):
         """Read the further columns of the table of bins."""
         return cooler.Cooler(f"{self._path}::{self._group}").bins()[:].drop(columns=list(self.bins))
 
-    def read(self, column: str, start: int, stop: int, reach: int) -> csr_array:
+    def read(self, column: str, start: int, stop: int, width: int | None) -> csr_array:
         """Read whole rows. Their order is checked only once, as that takes half of the time."""
         offsets, shape = self.row_offsets[start : stop + 1], (stop - start, len(self.bins))
         if offsets[0] == offsets[-1]:

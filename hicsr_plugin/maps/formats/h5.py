@@ -40,6 +40,6 @@ class H5Store(Store):
         """Load the file again in another process."""
         return H5Store, (self._path,)
 
-    def read(self, column: str, start: int, stop: int, reach: int) -> csr_array:
+    def read(self, column: str, start: int, stop: int, width: int | None) -> csr_array:
         """Copy whole rows."""
         return self._matrix[start:stop]

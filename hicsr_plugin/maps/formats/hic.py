@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,12 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array, csr_array
 
-from hicsr_plugin.maps.formats.store import Store
+from hicsr_plugin.maps.formats.store import Run, Store
 
-ROWS_PER_READ, CELLS_PER_READ = 4096, 50_000_000
+# A query that reaches far from the diagonal decodes much of its chromosome, however few its rows.
+# So near the diagonal runs are short, and otherwise as long as memory allows.
+NEAR_ROWS, NEAR_WIDTH = 2048, 512
+FAR_PIXELS, PROBED_ROWS = 8_000_000, 256
 
 
 def resolutions(path: Path) -> list[int]:
@@ -38,28 +42,42 @@ class HicStore(Store):
         """Open the file again in another process."""
         return HicStore, (self._path, self._bin_size)
 
-    def runs(self, start: int, stop: int, reach: int) -> Iterator[tuple[int, int, int]]:
-        """Cut rows into runs within one chromosome. They reach no further than is asked."""
+    def runs(self, start: int, stop: int, width: int | None) -> Iterator[Run]:
+        """Cut each chromosome on a grid. A wide band is read to the chromosome's end."""
+        is_near = width is not None and width <= NEAR_WIDTH
         while start < stop:
-            n_rows = np.clip(CELLS_PER_READ // max(reach - start, 1), 64, ROWS_PER_READ)
-            after = self._edges[np.searchsorted(self._edges, start, "right")]
-            end = int(min(stop, after, start + n_rows))
-            yield start, end, reach
-            start = end
+            number = np.searchsorted(self._edges, start, "right") - 1
+            offset, end = self._edges[number : number + 2].tolist()
+            n_rows = NEAR_ROWS if is_near or end - offset <= PROBED_ROWS else self._far_rows
+            first = start - (start - offset) % n_rows
+            start = min(first + n_rows, end)
+            yield first, start, width and (NEAR_WIDTH if is_near else end - offset)
 
-    def read(self, column: str, start: int, stop: int, reach: int) -> csr_array:
-        """Read the upper triangle's rows, as far as ``reach``."""
-        own, last = np.searchsorted(self._edges, [start, reach - 1], "right") - 1
-        parts = [self._read(own, other, start, stop, reach) for other in range(own, last + 1)]
+    def read(self, column: str, start: int, stop: int, width: int | None) -> csr_array:
+        """Read rows of one chromosome's upper triangle."""
+        own = int(np.searchsorted(self._edges, start, "right")) - 1
+        others, reach = (
+            ([own], stop + width) if width else (range(own, len(self._lengths)), len(self.bins))
+        )
+        parts = [self._read(own, other, start, stop, reach) for other in others]
         rows, columns, counts = map(np.concatenate, zip(*parts, strict=True))
         return coo_array((counts, (rows, columns)), (stop - start, len(self.bins))).tocsr()
+
+    @cached_property
+    def _far_rows(self) -> int:
+        """How many whole rows hold `FAR_PIXELS`, judged a quarter along the longest chromosome."""
+        longest = np.diff(self._edges).argmax()
+        offset, end = self._edges[longest : longest + 2].tolist()
+        start = offset + (end - offset - PROBED_ROWS) // 4
+        pixels = self.read("count", start, start + PROBED_ROWS, None).nnz
+        return max(PROBED_ROWS * FAR_PIXELS // (pixels + 1), PROBED_ROWS)
 
     def _read(self, own: int, other: int, start: int, stop: int, reach: int) -> list[np.ndarray]:
         first = max(start, self._edges[other])
         ranges = self._range(own, start, stop), self._range(other, first, reach)
         with self._lock:
             part = self._file.fetch(*ranges, count_type="float64", query_type="BED").to_coo()
-        return [part.row, part.col + first, part.data]
+        return [part.row.astype(np.int32), (part.col + first).astype(np.int32), part.data]
 
     def _range(self, number: int, start: int, stop: int) -> str:
         (name, length), offset = self._lengths[number], self._edges[number]

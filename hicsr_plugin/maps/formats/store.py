@@ -14,6 +14,8 @@ OBSERVED_COLUMN = "observed"
 METADATA_KEY = "hicsr_plugin"
 PIXELS_PER_READ = 2**17
 
+Run = tuple[int, int, int | None]
+
 
 class Store(ABC):
     """One map as its file holds it. It can be shared by threads, or sent to another process."""
@@ -29,18 +31,18 @@ class Store(ABC):
     row_offsets: np.ndarray | None = None
     """The number of pixels before each row, if the format has such an index."""
 
-    def runs(self, start: int, stop: int, reach: int) -> Iterator[tuple[int, int, int]]:
+    def runs(self, start: int, stop: int, width: int | None) -> Iterator[Run]:
         """Yield the arguments of the calls to `read` that cover these rows, and maybe more.
 
         Runs lie on one grid, so that a block once read serves all who ask for a part of it.
         """
         first, last = np.searchsorted(self._grid, [start, stop - 1], "right")
         for edges in pairwise(self._grid[first - 1 : last + 1].tolist() if start < stop else ()):
-            yield *edges, len(self.bins)
+            yield *edges, None
 
     @abstractmethod
-    def read(self, column: str, start: int, stop: int, reach: int) -> csr_array:
-        """Read rows as wide as the genome, though columns from ``reach`` on may be left empty."""
+    def read(self, column: str, start: int, stop: int, width: int | None) -> csr_array:
+        """Read rows as wide as the genome. Given a width, pixels off that band may be left out."""
 
     def bin_columns(self) -> pd.DataFrame:
         """Read whatever else the file says of each bin."""
