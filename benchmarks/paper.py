@@ -54,8 +54,8 @@ def simulate_case(case: Case, rng: np.random.Generator) -> Lattice:
     covariates = [np.log1p(x) for x in (BIN_SIZE * np.arange(1, SIDE + 1), *pairs)]
     blank = Lattice.from_bands(np.zeros((SIDE, SIDE)), np.ones((SIDE, SIDE)), covariates)
     labels = simulate_labels(blank, _field(case.shares), 300, int(rng.integers(2**63)))
-    means = np.exp(blank.log_folds(np.array([[BETA[name] for name in case.names]]))[0])
-    own = blank.to_band(np.choose(labels.ravel(), means, mode="clip"))
+    means = blank.folds(np.array([BETA[name] for name in case.names]))
+    own = blank.to_band(np.choose(labels[0], means, mode="clip"))
     structural = (blank.to_band(labels) == 0) & (rng.random(own.shape) < TAU)
     return Lattice.from_bands(rng.poisson(own) * ~structural, np.ones(own.shape), covariates)
 

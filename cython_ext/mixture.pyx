@@ -13,8 +13,10 @@ cdef enum:
     NOISE = 0
     LANES = 16
     # These keep exponentials finite, and clear of subnormal numbers, which are slow.
-    LARGEST_LOG_FOLD = 30
+    LOG_FOLD_LIMIT = 30
     LEAST_LOG_WEIGHT = -40
+
+LARGEST_LOG_FOLD = <double>LOG_FOLD_LIMIT
 
 cdef struct Chain:
     Py_ssize_t pixels
@@ -191,7 +193,7 @@ cdef inline void log_folds(
 
 
 cdef inline double bounded(double log_fold) noexcept nogil:
-    return min(max(log_fold, <double>-LARGEST_LOG_FOLD), <double>LARGEST_LOG_FOLD)
+    return min(max(log_fold, <double>-LOG_FOLD_LIMIT), <double>LOG_FOLD_LIMIT)
 
 
 cdef inline double total(const double* values) noexcept nogil:

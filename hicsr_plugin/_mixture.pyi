@@ -1,5 +1,7 @@
 import numpy as np
 
+LARGEST_LOG_FOLD: float
+
 class Likelihood:
     def __init__(self, counts: np.ndarray, baseline: np.ndarray, design: np.ndarray) -> None: ...
     def weigh(

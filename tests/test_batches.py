@@ -1,6 +1,9 @@
 """Batches: short chromosomes share them, and they shrink when memory runs out."""
 
 import pickle
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import numpy as np
@@ -73,6 +76,20 @@ def test_training_goes_on_in_pieces_that_fit(monkeypatch):
     objective.step((np.arange(10, dtype="f4")[:, None],), 0.1)
     assert seen == [[0, 1, 2], [3, 4, 5], [6, 7, 8], [9]]
     assert network.layers[0].bias.numpy() == pytest.approx(-0.4)
+
+
+def test_threads_take_turns_before_they_give_up():
+    batcher, device = Batcher(), threading.Lock()
+
+    def work(size):
+        if not device.acquire(blocking=False):
+            exhaust()
+        time.sleep(0.02)
+        device.release()
+        return size
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda _: batcher.fitting(work, 8, 8), range(6))) == [8] * 6
 
 
 def test_other_errors_are_not_taken_for_a_full_device():

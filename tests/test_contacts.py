@@ -2,6 +2,7 @@
 
 import json
 
+import cooler
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +10,7 @@ from scipy.linalg import block_diag
 from scipy.stats import poisson
 
 from benchmarks.contacts import VARIATIONS, are_planted, write_patchy_map
-from hicsr_plugin import InputError, Recipe, call_contacts
+from hicsr_plugin import InputError, Recipe, call_contacts, simulate_map
 from hicsr_plugin.call.tiles import choose_tiles
 from hicsr_plugin.cli import call
 from hicsr_plugin.maps.expected import Expected
@@ -129,6 +130,23 @@ def test_depleted_patches_neither_hide_enriched_ones_nor_bend_the_baseline(tmp_p
     right = are_planted(results.read(), folds > 1)
     assert len(results.fit["components"]) == 3 and right.mean() > 0.95 and right.sum() > 450
     assert call_contacts(path, components=2).read().empty
+
+
+def test_tracks_of_random_numbers_show_no_bias(tmp_path):
+    """Domains and compartments make whole runs of bins depart from the model together."""
+    rng, scores = np.random.default_rng(0), []
+    for seed in range(4):
+        path = simulate_map(tmp_path / "a.cool", Recipe(400, 60, 60), seed=seed).counts
+        bins, tracks = cooler.Cooler(str(path)).bins()[:], {}
+        for name in "abcde":
+            tracks[name] = tmp_path / f"{name}.bedGraph"
+            values = np.convolve(rng.random(404), np.ones(5), "valid")
+            bins.assign(value=values).to_csv(tracks[name], sep="\t", header=False, index=False)
+        table = call_contacts(path, covariates=tracks, iterations=160).biases
+        rows = table[table["component"] == "signal"][2:]
+        scores += list(rows["minus_noise"] / rows["minus_noise_sd"])
+        assert rows["fold_per_sd"].to_numpy() == pytest.approx(1, abs=0.1)
+    assert 0.4 < np.sqrt(np.mean(np.square(scores))) < 1.4
 
 
 def test_spare_components_do_not_turn_the_background_into_contacts(tmp_path):

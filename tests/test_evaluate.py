@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.linalg import block_diag
 from scipy.ndimage import uniform_filter
 from scipy.stats import pearsonr
 
@@ -91,7 +92,33 @@ def test_a_map_with_eight_times_the_reads_has_a_gain_of_eight(pair, tmp_path):
     assert curves["deep", "count_q50", 200_000] == pytest.approx(
         np.median(theirs[theirs > 0]), abs=1
     )
-    assert names(tmp_path) == ["a.distances.tsv", "a.maps.tsv", "a.png"]
+    assert names(tmp_path) == ["a.chromosomes.tsv", "a.distances.tsv", "a.maps.tsv", "a.png"]
+
+
+def test_shared_reads_and_a_very_deep_contig_flatter_no_figure(tmp_path):
+    rng, sizes = np.random.default_rng(0), {"a": 400, "mito": 30}
+    rates = block_diag(np.full((400, 400), 4.0), np.full((30, 30), 2000.0))
+    deep = rng.poisson(rates)
+    low, estimate = rng.binomial(deep, 0.25), rates * rng.uniform(0.5, 1.5, rates.shape)
+    estimate[400:, 400:] *= rng.lognormal(0, 0.6, (30, 30))
+    named = {"deep": deep, "low": low, "made": estimate}
+    paths = [write_matrix(tmp_path / name, m, sizes, "f4") for name, m in named.items()]
+    result = evaluate_maps(*paths, tmp_path / "a")
+    gains = result.chromosomes.set_index(["map", "chromosome"])["gain"]["made"]
+    assert gains["mito"] < 0.05 and gains["a"] == pytest.approx(12, rel=0.15)
+    assert result.maps.gain["made"] > 0.75 * gains["a"]
+    # In a flat map, the raw reads say nothing of the others.
+    alone = evaluate_maps(*paths, tmp_path / "a", chromosomes=["a"]).maps
+    assert alone.pearson["raw"] == pytest.approx(0, abs=0.02)
+
+
+def test_only_the_chromosomes_that_were_enhanced_are_scored(pair, tmp_path):
+    maps = pair[0].counts, pair[1].counts
+    part = enhance_map(maps[1], tmp_path / "part.cool", chromosomes=["chr2"]).path
+    result = evaluate_maps(*maps, [part], tmp_path / "a")
+    assert set(result.chromosomes["chromosome"]) == {"chr2"} and result.maps.gain["part.cool"] > 20
+    with pytest.raises(InputError, match="chr1 was not enhanced"):
+        evaluate_maps(*maps, [part], tmp_path / "a", chromosomes=["chr1", "chr2"])
 
 
 def test_an_estimate_does_not_gain_by_stopping_short(pair, tmp_path):

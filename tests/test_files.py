@@ -90,6 +90,23 @@ def test_a_lower_half_that_differs_from_the_upper_is_refused(tmp_path):
         first_band(path)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("pixels/bin2_id", 1 - 2**32), ("pixels/bin2_id", 3), ("indexes/bin1_offset", 2**60)],
+)
+def test_damaged_bins_and_indexes_are_refused(tmp_path, name, value):
+    path = write_matrix(tmp_path / "a.cool", MATRIX, {"a": 3})
+    with h5py.File(path, "r+") as file:
+        file[name][-1] = value
+    with pytest.raises(InputError, match="do not match its index"):
+        first_band(path)
+
+
+def test_a_count_too_large_for_its_column_is_refused(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file, pytest.raises(InputError, match="too large"):
+        Column(file, "a", "i4").extend(np.array([1, 2**31]))
+
+
 def test_rounding_for_compression_is_tiny():
     values = np.r_[0, np.random.default_rng(0).lognormal(0, 8, 10_000)].astype("f4")
     assert compressible(values) == pytest.approx(values, rel=1.3e-4, abs=0)
@@ -149,13 +166,15 @@ def test_an_overlay_has_the_rates_where_there_are_any_and_else_the_counts(n_bins
     assert np.array_equal([pixels["count"], pixels["observed"]], [wanted[place], counts[place]])
 
 
-def test_each_block_is_read_once_while_it_is_at_hand(genome, monkeypatch):
+@pytest.mark.parametrize(("room", "halo"), [(2**27, 100), (100, 0)])
+def test_each_block_is_read_once_while_it_is_at_hand(genome, monkeypatch, room, halo):
+    monkeypatch.setattr("hicsr_plugin.maps.rows.CACHE_BYTES", room)
     monkeypatch.setattr("hicsr_plugin.maps.formats.store.PIXELS_PER_READ", 2000)
     source, reads = ContactMap(genome, as_reads=False), []
     read = source.store.read
     monkeypatch.setattr(source.store, "read", lambda *run: reads.append(run) or read(*run))
     for start in range(0, 531, 50):
-        source.band(source.chromosomes[0], start - 100, start + 150, 30)
+        source.band(source.chromosomes[0], start - halo, start + 50 + halo, 30)
     assert len(reads) == len(set(reads)) > 10
 
 

@@ -45,6 +45,23 @@ def test_the_plot_rings_each_loop_on_the_probabilities(genome, tmp_path, monkeyp
     assert rings == pytest.approx((loops[["start2", "start1"]].to_numpy() + 5000) / 1e6)
 
 
+def test_the_plot_of_an_enhanced_map_shows_it_with_loops_and_domains(
+    enhanced, tmp_path, monkeypatch
+):
+    kept = figures(call_pictures, monkeypatch)
+    (tads := tmp_path / "a.bed").write_text("chr2 0 400000\nchr2 500000 900000\nchr1 0 900000\n")
+    call_loops(enhanced, tmp_path / "a", plot="chr2", tads=tads, iterations=40)
+    axis = next(axis for axis in kept[0].axes if axis.get_title() == "Enhanced")
+    assert np.array_equal(axis.images[0].get_array(), dense(enhanced)[538:839, 538:839])
+    assert len(axis.collections[0].get_offsets()) > 1
+    assert [line.get_xdata().tolist() for line in axis.lines] == [[0, 0, 0.4], [0.5, 0.5, 0.9]]
+
+
+def test_a_region_without_reads_is_not_drawn(genome, tmp_path):
+    with pytest.raises(InputError, match="no reads there"):
+        enhance_map(genome, tmp_path / "a.cool", plot="empty")
+
+
 def test_a_long_region_is_drawn_as_means_of_blocks(genome, monkeypatch):
     monkeypatch.setattr(pictures, "MOST_SIDE", 100)
     monkeypatch.setattr(pictures, "PIXELS_PER_READ", 30_000)

@@ -64,13 +64,14 @@ def test_targets_are_on_the_inputs_scale_and_share_none_of_its_noise(low):
     assert not np.array_equal(examples.draw(1)[0], counts)
 
 
-def test_fine_tuning_starts_from_the_shipped_model(maps, trained, tmp_path):
-    options = {"batch_size": 2, "steps": 2, "simulated_share": 0.5}
+def test_fine_tuning_that_does_harm_leaves_the_shipped_model(maps, trained, tmp_path, caplog):
+    options = {"batch_size": 2, "steps": 2, "simulated_share": 0.5, "rate": 0.005}
     tuned = train_model(maps[:1], tmp_path / "m.npz", preset="finetune", **options)
-    assert tuned.history["validation"][0] < 0.7 * trained.history["validation"].min()
+    start, end = tuned.history["validation"]
+    assert start < end and start < 0.7 * trained.history["validation"].min()
     stored, shipped = ModelFile.read(tuned.model), ModelFile.read()
-    changes = [np.abs(a - b).max() for a, b in zip(stored.weights, shipped.weights, strict=True)]
-    assert 0 < max(changes) < 0.002 and stored.header["preset"] == "default"
+    assert all(map(np.array_equal, stored.weights, shipped.weights))
+    assert stored.header["preset"] == "default" and "did not improve" in caplog.text
 
 
 def test_the_last_eighth_of_a_map_is_held_out():

@@ -6,6 +6,7 @@ from scipy.special import betainc, gammainc
 from hicsr_plugin.call.design import Design
 from hicsr_plugin.call.view import View
 from hicsr_plugin.mixture.fit import Fit
+from hicsr_plugin.mixture.lattice import Lattice
 from hicsr_plugin.mixture.model import label_probabilities
 
 # Tiles overlap by this much, over which a cut's effect on labels dies away.
@@ -21,7 +22,7 @@ def label(pixels: View, design: Design, fit: Fit, key: int, start: int) -> list[
     """
     lattice = pixels.lattice(design)
     planes = label_probabilities(lattice, fit.means, LABEL_BURN_IN, LABEL_SWEEPS, key, start)
-    folds, background = _folds(lattice.log_folds(fit.means.beta)[0].reshape(planes.shape), fit)
+    folds, background = _folds(lattice, fit)
     enriched = (planes * (folds > background))[fit.is_signal].sum(axis=0)
     return [np.minimum(lattice.to_band(enriched), 1), pixels.baseline * lattice.to_band(background)]
 
@@ -35,7 +36,7 @@ def background_share(
     """
     lattice = pixels.lattice(design)
     planes = label_probabilities(lattice, fit.means, PILOT_BURN_IN, PILOT_SWEEPS, key, start)
-    folds, background = _folds(lattice.log_folds(fit.means.beta)[0].reshape(planes.shape), fit)
+    folds, background = _folds(lattice, fit)
     excess = 1 - background / folds
     excess[fit.is_raised] = excess[fit.is_raised].clip(0)
     return [lattice.to_band(1 - (planes * excess).sum(axis=0))]
@@ -48,7 +49,7 @@ def p_values(counts: np.ndarray, means: np.ndarray, phi: float) -> np.ndarray:
     return betainc(counts, 1 / phi, phi * means / (1 + phi * means))
 
 
-def _folds(log_folds: np.ndarray, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+def _folds(lattice: Lattice, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """Return each component's mean over the baseline, and the average of those not raised."""
-    folds, weights = np.exp(log_folds), (fit.shares + 1e-9) * ~fit.is_raised
+    folds, weights = lattice.folds(fit.means.beta[0]), (fit.shares + 1e-9) * ~fit.is_raised
     return folds, np.tensordot((weights / weights.sum()).astype(folds.dtype), folds, 1)

@@ -12,6 +12,10 @@ from hicsr_plugin.mixture.settings import FAMILIES
 if TYPE_CHECKING:
     from hicsr_plugin.workflows.call import Results
 
+BIASES = """\
+Biases, as the change in log count for a unit of log(1 + covariate). An interval that spans 0 shows
+none. fold_per_sd is the factor on counts for one standard deviation of the covariate."""
+
 
 def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     """Return the parser, as HiCExplorer's commands do."""
@@ -160,9 +164,11 @@ def main(args: Sequence[str] | None = None) -> None:
 
 def _show(results: "Results") -> None:
     fit, mode = results.fit, results.fit["mode"]
-    if sampler := fit.get("sampler"):
-        columns = ["component", "coefficient", "mean", "low_95", "high_95"]
-        print(results.biases[columns].to_string(index=False, float_format="{:.3f}".format))
+    if (sampler := fit.get("sampler")) and (mode == "contacts" or fit["covariates"]):
+        print(BIASES)
+        columns = ["component", "coefficient", "mean", "low_95", "high_95", "fold_per_sd"]
+        table = results.biases[[*columns, "minus_noise", "minus_noise_sd"]]
+        print(table.to_string(index=False, float_format="{:.3f}".format, na_rep=""))
         state = "converged" if sampler["converged"] else "NOT converged"
         print(
             f"tau {fit['tau']['mean']:.3f}, gamma {fit['gamma']['mean']:.3f}, family "

@@ -28,10 +28,10 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         "-o",
         required=True,
         metavar="PREFIX",
-        help="PREFIX.maps.tsv, PREFIX.distances.tsv and PREFIX.png are written, and "
-        "PREFIX.loops.tsv if there are loops to score.",
+        help="PREFIX.maps.tsv, PREFIX.chromosomes.tsv, PREFIX.distances.tsv and PREFIX.png are "
+        "written, and PREFIX.loops.tsv if there are loops to score.",
     )
-    parser.add_chromosomes("Chromosomes to compare.")
+    parser.add_chromosomes("Chromosomes to compare, of those that were enhanced.")
     add = parser.optional.add_argument
     add("--loops", nargs="+", default=[], metavar="BEDPE", help="Lists to score. (Default: none)")
     for flag, kind, text in (

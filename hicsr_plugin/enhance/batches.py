@@ -2,7 +2,9 @@
 
 import logging
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
@@ -16,21 +18,29 @@ Result = TypeVar("Result")
 
 
 class Batcher:
-    """Keeps the size of a batch, and halves it for good whenever memory runs out."""
+    """Keeps the size of a batch, for all the threads that share a device.
+
+    When memory first runs out, they start to take turns. Each further time, the size is halved.
+    """
 
     def __init__(self, size: int = sys.maxsize) -> None:
         """Start at this size."""
         self.size = size
+        self._in_turn, self._running, self._idle = False, 0, threading.Condition()
 
     def fitting(self, work: Callable[[int], Result], most: int, least: int = 1) -> Result:
         """Return ``work(size)`` for a size within these bounds, or raise `DeviceFullError`."""
         while True:
-            size = max(min(self.size, most), least)
             try:
-                return work(size)
+                with self._turn() as is_alone:
+                    size = max(min(self.size, most), least)
+                    return work(size)
             except Exception as error:
                 if not is_out_of_memory(error):
                     raise
+                if not is_alone:
+                    self._in_turn = True
+                    continue
                 if size <= least:
                     raise DeviceFullError(
                         "out of memory at the smallest batch; if others are using the GPU, set "
@@ -52,3 +62,16 @@ class Batcher:
         while done < len(arrays[0]):
             done += self.fitting(take, len(arrays[0]) - done)
         return results
+
+    @contextmanager
+    def _turn(self) -> Iterator[bool]:
+        """Wait for the device if threads take turns, and yield whether they do."""
+        with self._idle:
+            self._idle.wait_for(lambda: not (self._in_turn and self._running))
+            is_alone, self._running = self._in_turn, self._running + 1
+        try:
+            yield is_alone
+        finally:
+            with self._idle:
+                self._running -= 1
+                self._idle.notify_all()

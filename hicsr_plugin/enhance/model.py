@@ -1,5 +1,6 @@
 """What every trained generator offers: rates for a stretch of a chromosome at a time."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,6 +20,7 @@ BYTES_PER_PIXEL = 190
 PIXELS_PER_STRETCH, SHORTEST_STRETCH = 1_000_000, 2048
 
 Request = tuple[Subject, int, int]
+_building = threading.Lock()
 
 
 def working_width(distance: int) -> int:
@@ -80,7 +82,8 @@ class Model(ABC):
 def _rebuilt(
     kind: Callable[[dict[str, Any]], Model], header: dict[str, Any], weights: list[np.ndarray]
 ) -> Model:
-    start_backend(1, usable_cores())
-    model = kind(header)
+    with _building:
+        start_backend(1, usable_cores())
+        model = kind(header)
     model.generator.set_weights(weights)
     return model

@@ -38,7 +38,8 @@ class PaperModel(Model):
         corners = tile_corners(n_rows + n_out, n_out)[: n_rows * n_out]
         counts = tiles_at(subject.read(first, last, n_out * TILE), corners)
         made = self._batcher.map(
-            lambda batch: self._call(*batch), [normalise(counts, subject.scale)[..., None]]
+            lambda batch: np.asarray(self._call(*batch)),
+            [normalise(counts, subject.scale)[..., None]],
         )
         tiles = np.concatenate(made).reshape(n_rows, n_out, TILE, TILE)
         tiles[:, 0] = (tiles[:, 0] + tiles[:, 0].swapaxes(1, 2)) / 2

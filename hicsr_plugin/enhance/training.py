@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -60,6 +61,8 @@ class Trainer:
     report_every: int
     workers: int
     hardware: str
+    may_keep_start: bool = False
+    """Whether the first phase starts from a trained generator, which then has to be beaten."""
 
     def run(self, phases: Sequence[Phase]) -> Iterator[Progress]:
         """Train from the checkpoint if there is one, and yield the progress after each new one."""
@@ -79,7 +82,17 @@ class Trainer:
                     self._save(progress, phase)
                     losses = []
                     yield progress
+        if step := self._best_row(progress, phases[-1])["step"]:
+            log.info("Keeping %s step %d, which validates best", phases[-1].name, step)
+        else:
+            log.warning("Training did not improve on its start, so the model is left as it was")
         yield progress
+
+    def _best_row(self, progress: Progress, phase: Phase) -> dict[str, Any]:
+        """Return the row to keep. Only a trained start is a candidate."""
+        rows = progress.rows(phase.name)
+        has_start = self.may_keep_start and rows[0] is progress.history[0]
+        return min(reversed(rows if has_start else rows[1:] or rows), key=itemgetter("validation"))
 
     def _record(
         self, progress: Progress, phase: Phase, step: int, losses: list[Mapping[str, float]]
@@ -90,12 +103,10 @@ class Trainer:
         figures["validation"] = phase.validate()
         if not all(map(math.isfinite, figures.values())):
             raise InputError(f"training diverged by step {step}; start again at a lower rate")
-        # A phase's start is no candidate, so that a model is what its record says it is.
-        rivals = [row["validation"] for row in progress.rows(phase.name)[1:]]
-        if figures["validation"] <= min(rivals, default=math.inf):
-            progress.best[phase.name] = self.generator.get_weights()
         row = {"phase": phase.name, "step": step, **figures, "hardware": self.hardware}
         progress.history.append(row)
+        if self._best_row(progress, phase) is row:
+            progress.best[phase.name] = self.generator.get_weights()
         text = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
         log.info("%s step %d of %d: %s", phase.name, step, phase.steps, text)
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from hicsr_plugin.errors import InputError
 from hicsr_plugin.evaluate.gain import gain
 from hicsr_plugin.evaluate.moments import Moments
 from hicsr_plugin.evaluate.similarity import scc, scc_smoothed, tile_scores
@@ -40,17 +39,16 @@ class Comparison:
         """Start with no chromosomes."""
         self._bin_size = bin_size
         self._tiles: list[pd.DataFrame] = []
-        self._moments: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
+        self._moments: dict[str, dict[str, Moments]] = defaultdict(dict)
         self._scc: dict[str, list[tuple[float, int]]] = defaultdict(list)
         self._counts: dict[str, list[np.ndarray]] = defaultdict(list)
-        self.raw_is_subset = True
 
-    def add(self, deep: np.ndarray, scale: Scale, bands: Mapping[str, np.ndarray]) -> None:
+    def add(
+        self, name: str, deep: np.ndarray, scale: Scale, bands: Mapping[str, np.ndarray]
+    ) -> None:
         """Add one chromosome's bands, each `WIDTH` wide, scaled to the deep map's total."""
         near, covered = np.s_[:, : REACH + 1], covered_bins(deep)
         mask = outer(covered, len(deep), REACH + 1)
-        self.raw_is_subset &= bool((bands[RAW] <= deep).all())
-        targets = {"deep": deep[near], "unseen": (deep - bands[RAW])[near]}
         corners = tile_corners(len(deep) // TILE, REACH // TILE)
         deep_tiles = tiles_at(deep, corners)
         used = deep_tiles.any(axis=(1, 2))
@@ -60,8 +58,7 @@ class Comparison:
         self._counts[DEEP].append(np.where(mask[sampled], deep[sampled], np.nan))
         for label, band in bands.items():
             band = band * np.float32(total / max(band.sum(dtype=float), 1e-9))
-            for kind, target in targets.items():
-                self._moments[label, kind].append(Moments.of(band[near], target, mask).sums)
+            self._moments[label][name] = Moments.of(band[near], deep[near], mask)
             scores = tile_scores(normalise(tiles_at(band, corners), scale), deep_tiles)
             self._tiles.append(
                 pd.DataFrame({"map": label, "bins": np.diff(corners)[:, 0], **scores})
@@ -72,34 +69,23 @@ class Comparison:
 
     def merge(self, other: "Comparison") -> None:
         """Take in the chromosomes of another comparison of the same maps."""
-        self.raw_is_subset &= other.raw_is_subset
         self._tiles += other._tiles
         for key, sums in other._moments.items():
-            self._moments[key] += sums
+            self._moments[key] |= sums
         for label, counts in other._counts.items():
             self._counts[label] += counts
         for label, values in other._scc.items():
             self._scc[label] += values
 
-    def require_depths(self, deep: str, raw: str) -> None:
-        """Refuse an empty raw map, and a deep map that is no deeper. The names are for messages."""
-        _, raw_total, unseen_total, *_ = self._total(RAW, "unseen").sums.sum(axis=1)
-        if raw_total == 0:
-            raise InputError(f"{raw} has no reads near the diagonal where {deep} has")
-        if unseen_total <= 0:
-            raise InputError(f"{deep} has no more reads than {raw}, so it is not the deep one")
-
     def summary(self) -> pd.DataFrame:
         """Return a row of figures for each map."""
-        # Reads that the raw map shares with the deep one would flatter whatever copies them.
-        unseen = "unseen" if self.raw_is_subset else "deep"
-        raw_errors, rows = self._total(RAW, unseen).errors(), {}
+        raw_errors, rows = self._total(RAW).errors(), {}
         for label, values in self._scc.items():
             similarity, weights = np.array(values).T
             known = np.isfinite(similarity)
             rows[label] = {
-                "gain": gain(raw_errors, self._total(label, unseen).errors()),
-                "pearson": pd.Series(self._total(label, "deep").pearson()[2:]).mean(),
+                "gain": gain(raw_errors, self._total(label).errors()),
+                "pearson": pd.Series(self._total(label).pearson()[2:]).mean(),
                 "scc": np.average(similarity[known], weights=weights[known])
                 if known.any()
                 else np.nan,
@@ -112,7 +98,7 @@ class Comparison:
         means = pd.concat(self._tiles).groupby(["map", "bins"], sort=False).mean().reset_index()
         parts = [means.melt(["map", "bins"], var_name="figure")]
         for label in self._scc:
-            value = self._total(label, "deep").pearson()
+            value = self._total(label).pearson()
             columns = {"map": label, "bins": range(len(value)), "figure": "pearson", "value": value}
             parts.append(pd.DataFrame(columns))
         for label, counts in self._counts.items():
@@ -126,5 +112,14 @@ class Comparison:
         result["distance"] = result.pop("bins").astype(int) * self._bin_size
         return result[["map", "figure", "distance", "value"]].reset_index(drop=True)
 
-    def _total(self, label: str, kind: str) -> Moments:
-        return Moments(np.sum(self._moments[label, kind], axis=0))
+    def by_chromosome(self) -> pd.DataFrame:
+        """Return each map's gain on each chromosome."""
+        rows = [
+            (label, name, gain(self._moments[RAW][name].errors(), moments.errors()))
+            for label, parts in self._moments.items()
+            for name, moments in parts.items()
+        ]
+        return pd.DataFrame(rows, columns=["map", "chromosome", "gain"])
+
+    def _total(self, label: str) -> Moments:
+        return Moments.pooled(list(self._moments[label].values()))

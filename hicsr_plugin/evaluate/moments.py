@@ -1,5 +1,6 @@
 """Compare two bands diagonal by diagonal, from sums that add up across chromosomes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,10 @@ ERROR_FLOOR = 1e-3
 
 @dataclass(frozen=True)
 class Moments:
-    """Per diagonal, the rows ``n``, and the sums of ``a``, ``b``, ``a^2``, ``b^2`` and ``ab``."""
+    """Per diagonal, the rows ``n``, and the sums of ``a``, ``b``, ``a^2``, ``b^2`` and ``ab``.
+
+    A last row has the variance that counting gives the sum of ``b``.
+    """
 
     sums: np.ndarray
 
@@ -21,14 +25,28 @@ class Moments:
         """Sum over the masked pixels."""
         a, b = (np.multiply(band, mask, dtype=float) for band in (a, b))
         products = [np.einsum("id,id->d", x, y) for x, y in ((a, a), (b, b), (a, b))]
-        return cls(np.array([mask.sum(axis=0), a.sum(axis=0), b.sum(axis=0), *products]))
+        reads = b.sum(axis=0)
+        return cls(np.array([mask.sum(axis=0), a.sum(axis=0), reads, *products, reads]))
+
+    @classmethod
+    def pooled(cls, parts: "Sequence[Moments]") -> "Moments":
+        """Add chromosomes up, with those deeper than the median bin's scaled down to it.
+
+        Errors are squares, so a few mitochondrial bins would otherwise outweigh a genome.
+        """
+        sums = np.array([part.sums for part in parts])
+        bins = sums[:, 0, 0]
+        depths = sums[:, 2].sum(axis=1) / bins
+        factors = np.minimum(np.median(np.repeat(depths, bins.astype(int))) / depths, 1)
+        powers = factors[:, None] ** np.array([0, 1, 1, 2, 2, 2, 2])
+        return cls(np.einsum("cr,crd->rd", powers, sums))
 
     def pearson(self) -> np.ndarray:
         """Return each diagonal's correlation: NaN where ``b`` is flat, and 0 where only ``a`` is.
 
         An estimate must not gain by leaving the hard diagonals empty.
         """
-        n, a, b, aa, bb, ab = self.sums
+        n, a, b, aa, bb, ab, _ = self.sums
         spread_a, spread_b = np.maximum(n * aa - a**2, 0), np.maximum(n * bb - b**2, 0)
         correlation = np.nan_to_num(ratio(n * ab - a * b, np.sqrt(spread_a * spread_b)))
         return np.where(spread_b > 0, correlation, np.nan)
@@ -39,7 +57,7 @@ class Moments:
         Each diagonal of ``a`` is scaled to ``b``, and the reads' Poisson noise is taken off:
         ``mean((b - a)^2 - b) / mean(b)^2``.
         """
-        n, a, b, aa, bb, ab = self.sums
+        n, a, b, aa, bb, ab, noise = self.sums
         scale = b / np.maximum(a, 1e-30)
-        errors = ratio(n * (bb - 2 * scale * ab + scale**2 * aa - b), b**2)
+        errors = ratio(n * (bb - 2 * scale * ab + scale**2 * aa - noise), b**2)
         return np.maximum(stratum_means(errors), ERROR_FLOOR)

@@ -7,6 +7,7 @@ from isal import isal_zlib
 from numpy.typing import DTypeLike
 
 from hicsr_plugin import _pixels
+from hicsr_plugin.errors import InputError
 
 # gzip is the only filter that every reader of coolers has.
 STORAGE = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
@@ -25,6 +26,10 @@ class Column:
 
     def extend(self, values: np.ndarray) -> None:
         """Append values, of which the last may wait for `flush`."""
+        dtype = self._chunk.dtype
+        may_wrap = dtype.kind != "f" and not np.can_cast(values.dtype, dtype)
+        if may_wrap and values.max(initial=0) > np.iinfo(dtype).max:
+            raise InputError(f"a count of {values.max():.3g} is too large to store")
         self._dataset.resize((self._size + len(values),))
         while len(values):
             filled = self._size % CHUNK

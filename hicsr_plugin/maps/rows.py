@@ -63,7 +63,9 @@ class RowReader:
         """Yield blocks of bounded size. Given a width, pixels off that band may be left out."""
         # Kept on the instance, this would hold the cache in a cycle after the map's last use.
         block = cached(self._cache, condition=self._condition)(self._block)
-        for run in self._store.runs(start, stop, width):
+        with reading(self._uri):
+            runs = list(self._store.runs(start, stop, width))
+        for run in runs:
             yield block(*run).within(start, stop)
 
     def _block(self, start: int, stop: int, width: int | None) -> Rows:
@@ -123,4 +125,5 @@ class RowReader:
 
 
 def _size(rows: Rows) -> int:
-    return rows.pointers.nbytes + rows.columns.nbytes + rows.values.nbytes
+    """Let two blocks always fit: the largest are those that cost the most to read again."""
+    return min(rows.pointers.nbytes + rows.columns.nbytes + rows.values.nbytes, CACHE_BYTES // 3)

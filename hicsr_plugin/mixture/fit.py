@@ -34,6 +34,8 @@ class Fit:
     """Its ``beta`` is on the raw covariates, beside the baseline."""
     reported: np.ndarray
     """Draws of ``beta`` that include what the baseline holds."""
+    spreads: np.ndarray
+    """The standard deviation of each term over the pixels; NaN for the intercept."""
     levels: np.ndarray
     """Each component's mean over the baseline, at the covariates' average."""
     r_hat: Parameters
@@ -118,6 +120,7 @@ def _fit(problem: Problem, absorbed: Absorbed, to_beat: float) -> Fit:
         sample.names,
         _raw(draws, sample),
         reporting.draw(draws.parameters.beta, problem.rng),
+        np.r_[np.nan, 1 / sample.to_raw.diagonal()[1:]],
         np.exp(draws.parameters.beta[..., 0].mean(axis=0)),
         r_hat,
         size,

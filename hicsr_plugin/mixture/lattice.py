@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hicsr_plugin import _potts
-from hicsr_plugin._mixture import Likelihood
+from hicsr_plugin._mixture import LARGEST_LOG_FOLD, Likelihood
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,10 @@ class Lattice:
         """Return labels that put every present pixel in the first component."""
         return np.tile(np.where(self.present, 0, _potts.ABSENT).astype(np.uint8), (chains, 1, 1))
 
-    def log_folds(self, beta: np.ndarray) -> np.ndarray:
-        """Return ``beta @ design`` as ``[chain, component, pixel]``."""
-        flat = beta.reshape(-1, len(self.design)).astype(self.design.dtype)
-        # np.dot scales a lone plane far faster than the @ operator does.
-        return np.dot(flat, self.design.reshape(len(self.design), -1)).reshape(*beta.shape[:2], -1)
+    def folds(self, beta: np.ndarray) -> np.ndarray:
+        """Return ``exp(beta @ design)`` for one set of coefficients: a plane for each component."""
+        logs = np.tensordot(beta.astype(self.design.dtype), self.design, 1)
+        return np.exp(logs.clip(-LARGEST_LOG_FOLD, LARGEST_LOG_FOLD, logs), logs)
 
     def to_band(self, values: np.ndarray) -> np.ndarray:
         """Return one value for each pixel as a band, without the border."""

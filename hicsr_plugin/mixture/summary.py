@@ -19,8 +19,9 @@ def bias_table(fit: Fit | None) -> pd.DataFrame:
         assert fit is not None
         draws, excess = fit.reported[:, k, c], fit.reported[:, k, c] - fit.reported[:, NOISE, c]
         figures = _figures(draws, *_diagnostics(fit, "beta", k, c))
-        rows.append([fit.components[k], fit.coefficients[c], *figures, excess.mean(), excess.std()])
-    columns = ["component", "coefficient", *FIGURES, "minus_noise", "minus_noise_sd"]
+        figures += [excess.mean(), excess.std(), np.exp(draws.mean() * fit.spreads[c])]
+        rows.append([fit.components[k], fit.coefficients[c], *figures])
+    columns = ["component", "coefficient", *FIGURES, "minus_noise", "minus_noise_sd", "fold_per_sd"]
     return pd.DataFrame(rows, columns=columns)
 
 

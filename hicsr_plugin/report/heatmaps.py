@@ -1,6 +1,6 @@
 """Draw maps of one region side by side, with loops marked."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,10 +25,12 @@ def compare_maps(
     counts: Mapping[str, np.ndarray],
     loops: Mapping[str, np.ndarray],
     probabilities: Mapping[str, np.ndarray] | None = None,
+    domains: Iterable[np.ndarray] = (),
 ) -> Figure:
     """Draw matrices of counts on one colour scale, then of probabilities, under their titles.
 
     ``loops`` gives, for some of the titles, pairs of positions in bp to ring above the diagonal.
+    ``domains`` are starts and ends in bp, outlined below it in every panel.
     """
     values = np.concatenate([matrix[matrix > 0] for matrix in counts.values()])
     faintest, darkest = np.quantile(values, [0.1, 0.985]) if len(values) else (1, 1)
@@ -41,6 +43,7 @@ def compare_maps(
     axes = iter(figure.subplots(1, n_panels, sharey=True, squeeze=False)[0])
     unit, size = ("Mb", 1e6) if frame.end - frame.start >= 1e6 else ("kb", 1e3)
     left, right = frame.start / size, frame.end / size
+    outlines = [domain / size for domain in domains]
     for matrices, colours, norm, label in groups:
         own = [next(axes) for _ in matrices]
         for axis, (title, matrix) in zip(own, matrices.items(), strict=True):
@@ -51,6 +54,8 @@ def compare_maps(
                 rows, columns = loops[title].T / size
                 area = np.clip(20_000 / len(matrix), 12, 110)
                 axis.scatter(columns, rows, area, "none", edgecolors=BLUE, linewidths=1)
+            for start, end in outlines:
+                axis.plot([start, start, end], [start, end, end], color=BLUE, linewidth=0.8)
             axis.set(title=title, xlim=(left, right), ylim=(right, left))
             axis.set_xlabel(f"{frame.chromosome} ({unit})")
             axis.ticklabel_format(useOffset=False)

@@ -39,6 +39,13 @@ class Annotation:
             columns |= {"anchor1": KINDS[kinds[0]], "anchor2": KINDS[kinds[1]]}
         return columns
 
+    def domains(self, first: int, stop: int) -> np.ndarray:
+        """Return the first and last bin of each outermost domain that reaches into these bins."""
+        if self._reach is None:
+            return np.zeros((0, 2), int)
+        starts = np.flatnonzero(np.diff(self._reach[:stop], prepend=-1) > 0)
+        return np.c_[starts, self._reach[starts]][self._reach[starts] >= first]
+
     def summary(self) -> dict[str, Any]:
         """Return the number and the share of the calls in each class."""
         groups = {}
@@ -63,7 +70,8 @@ def _domain_reach(path: Path, genome: Genome) -> np.ndarray:
         np.maximum.at(reach, hits["bin"], hits.groupby(level=0)["bin"].transform("max"))
     if (reach <= np.arange(len(reach)) + 1).all():
         raise InputError(
-            f"{path} holds no domain longer than two bins; is it a list of boundaries?"
+            f"{path} holds no domain longer than two bins; is it a list of boundaries? Give "
+            "the intervals between them"
         )
     return reach
 

@@ -134,7 +134,7 @@ def _call(
         if drawings:
             from hicsr_plugin.workflows.call_pictures import CallPictures  # Slow to import.
 
-            CallPictures(search, fit, record, cool).draw(pictures, drawings, warnings)
+            CallPictures(search, fit, record, cool, annotation).draw(pictures, drawings, warnings)
     for text in warnings:
         log.warning("%s", text)
     return Results(

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from hicsr_plugin.call import loops
 from hicsr_plugin.maps.band import Entries, patches
+from hicsr_plugin.maps.formats.store import METADATA_KEY
 from hicsr_plugin.maps.source import ContactMap
 from hicsr_plugin.maps.stretch import Stretch, spread
 from hicsr_plugin.mixture.fit import Fit
@@ -18,6 +19,7 @@ from hicsr_plugin.report import charts
 from hicsr_plugin.report.heatmaps import Frame, compare_maps
 from hicsr_plugin.report.page import Page
 from hicsr_plugin.report.style import save
+from hicsr_plugin.tracks.annotation import Annotation
 from hicsr_plugin.workflows.pictures import Pictures, busiest, extent, read_region, square
 from hicsr_plugin.workflows.search import Search
 
@@ -30,10 +32,16 @@ class CallPictures:
     """Draws a finished search. Its calls are streamed, since contacts may be too many to hold."""
 
     def __init__(
-        self, search: Search, fit: Fit | None, record: Mapping[str, Any], cool: Path
+        self,
+        search: Search,
+        fit: Fit | None,
+        record: Mapping[str, Any],
+        cool: Path,
+        annotation: Annotation,
     ) -> None:
         """Count the calls by bin and by distance. ``cool`` holds the probabilities."""
         self._search, self._fit, self._record = search, fit, record
+        self._annotation = annotation
         self._source, self._stored = search.source, ContactMap(cool, as_reads=False)
         self._by_bin, self._by_distance = (
             np.zeros(len(search.source.bins)),
@@ -62,6 +70,10 @@ class CallPictures:
     def _heat_map(self, region: Stretch) -> Figure:
         source, offset = self._source, region.chromosome.offset
         counts = {"Reads": square(region, read_region(source, region))}
+        if source.is_enhanced:
+            estimates = read_region(ContactMap(source.uri, as_reads=False), region)
+            scale = source.metadata[METADATA_KEY]["scale"]
+            counts["Enhanced"] = square(region, estimates) / scale
         chances = {"Signal": square(region, read_region(self._stored, region), peaks=True)}
         rings = {}
         if self._search.mode == "loops":
@@ -70,11 +82,13 @@ class CallPictures:
                 axis=1
             )
             places = source.bins["start"].to_numpy()[pairs[inside]] + source.bin_size / 2
-            rings = {"Reads": places, "Signal": places}
+            rings = dict.fromkeys([*counts, *chances], places)
         else:
             calls = (Entries(a - offset, b - a, np.ones(len(a))) for a, b in self._pairs())
             chances["Contacts listed"] = square(region, calls, peaks=True)
-        return compare_maps(Frame(*extent(source, region)), counts, rings, chances)
+        first, last = self._annotation.domains(region.offset, region.offset + region.n_bins).T
+        domains = np.c_[source.bins["start"].to_numpy()[first], source.bins["end"].to_numpy()[last]]
+        return compare_maps(Frame(*extent(source, region)), counts, rings, chances, domains)
 
     def _page(self, heat_map: Figure, warnings: Sequence[str]) -> Page:
         record, mode, size = self._record, self._search.mode, self._source.bin_size

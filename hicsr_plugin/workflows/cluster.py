@@ -6,6 +6,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,6 @@ log = logging.getLogger(__name__)
 
 # Work is queued even for workers that have yet to join. Results wait on the workers.
 LEAST_AHEAD, AHEAD_PER_THREAD = 64, 4
-
-_loading = threading.Lock()
-_loaded: dict[str, Callable[[Any], Any]] = {}
-MOST_LOADED = 2
 
 
 class Cluster:
@@ -39,32 +36,34 @@ class Cluster:
         """Yield a future for each unit. The work itself travels once to each worker."""
         import cloudpickle
 
-        name = uuid.uuid4().hex
+        name, packed = uuid.uuid4().hex, cloudpickle.dumps(work)
         # As a task, unlike scattered data, it can be had again when its workers have died.
-        packed = self._client.submit(bytes, cloudpickle.dumps(work), key=f"work-{name}")
+        shared = self._client.submit(_Work, __version__, self._files, packed, key=f"work-{name}")
         for number, unit in enumerate(units):
-            task = _Task(__version__, self._files, name, unit)
+            key = f"stretch-{name}-{number}"
             yield self._client.submit(
-                task, packed, key=f"stretch-{name}-{number}", priority=-number
+                partial(_Work.do, unit=unit), shared, key=key, priority=-number
             )
 
 
-class _Task:
-    """One unit, on a worker."""
+class _Work:
+    """A function that each worker unpacks on first use, and keeps while dask has need of it."""
 
-    def __init__(self, version: str, files: list[Path], name: str, unit: Any) -> None:
-        self._version, self._files, self._name, self._unit = version, files, name, unit
+    def __init__(self, version: str, files: list[Path], packed: bytes) -> None:
+        self._version, self._files, self._packed = version, files, packed
+        self._lock = threading.Lock()
+        self._function: Callable[[Any], Any] | None = None
 
-    def __call__(self, packed: bytes) -> Any:
-        with _loading:
-            if self._name not in _loaded:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Work, (self._version, self._files, self._packed)
+
+    def do(self, unit: Any) -> Any:
+        with self._lock:
+            if self._function is None:
                 self._check_worker()
-                _loaded[self._name] = pickle.loads(packed)
+                self._function = pickle.loads(self._packed)
                 threadpool_limits(1, "blas")
-            work = _loaded[self._name]
-            for name in list(_loaded)[:-MOST_LOADED]:
-                del _loaded[name]
-        return work(self._unit)
+        return self._function(unit)
 
     def _check_worker(self) -> None:
         if self._version != __version__:

@@ -91,7 +91,8 @@ class ContactSearch(Search):
             short = replace(settings, iterations=TRIAL_ITERATIONS, burn_in=None, chains=4)
             trial, _ = self._fit(replace(short, components=None, most_components=3), False)
             # A component that is not there never settles.
-            if trial and trial.converged and trial.is_signal.any():
+            if trial and trial.converged and len(trial.components) == 3 and trial.is_signal.any():
+                self._fit_models(self._tallies)
                 return self._corrected_fit(replace(settings, components=3))
         return fit, tried
 

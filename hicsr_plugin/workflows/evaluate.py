@@ -12,10 +12,11 @@ import pandas as pd
 
 from hicsr_plugin.atomic import atomic_outputs
 from hicsr_plugin.budget import require_memory
-from hicsr_plugin.errors import InputError
+from hicsr_plugin.errors import InputError, some
 from hicsr_plugin.evaluate import maps
 from hicsr_plugin.evaluate.places import share_near
 from hicsr_plugin.maps.band import crop
+from hicsr_plugin.maps.formats.store import METADATA_KEY
 from hicsr_plugin.maps.source import Chromosome, ContactMap, listed
 from hicsr_plugin.maps.stretch import Stretch, split
 from hicsr_plugin.report.evaluation import plot_evaluation
@@ -27,6 +28,9 @@ from hicsr_plugin.workflows.scales import read_scales
 
 log = logging.getLogger(__name__)
 
+# An independent library would exceed the deep map in some of this many pixels.
+SUBSET_BINS, SUBSET_PIXELS = 2000, 1_000_000
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -36,6 +40,7 @@ class Evaluation:
     distances: pd.DataFrame
     loops: pd.DataFrame
     files: list[Path]
+    chromosomes: pd.DataFrame
 
 
 def evaluate_maps(
@@ -59,9 +64,9 @@ def evaluate_maps(
         deep: The deep map, in raw counts.
         low: The shallow map that was enhanced, in raw counts.
         matrices: The estimates, from any tool, on the same bins and at any scale.
-        prefix: ``PREFIX.maps.tsv``, ``PREFIX.distances.tsv`` and ``PREFIX.png`` are written,
-            and ``PREFIX.loops.tsv`` if there are loops to score.
-        chromosomes: The names to compare; by default all.
+        prefix: ``PREFIX.maps.tsv``, ``PREFIX.chromosomes.tsv``, ``PREFIX.distances.tsv`` and
+            ``PREFIX.png`` are written, and ``PREFIX.loops.tsv`` if there are loops to score.
+        chromosomes: The names to compare; by default all that were enhanced.
         loops: BEDPE files to score.
         deep_loops: The deep map's loops, for the share recovered.
         chia_pet: ChIA-PET loops, for auROC and auPR. They need ``ctcf_peaks``.
@@ -81,7 +86,7 @@ def evaluate_maps(
         reference.require_same_bins(source)
     labels = _labels([(source.name, source.uri) for source in estimates])
     sources = {maps.RAW: raw, **dict(zip(labels, estimates, strict=True))}
-    selected = reference.select(chromosomes)
+    selected = _enhanced(reference.select(chromosomes), estimates, chromosomes is not None)
     texts = [Path(path) for path in listed(loops)]
     lists = dict(zip(_labels([(path.name, str(path)) for path in texts]), texts, strict=True))
     against = [Path(path) if path else None for path in (deep_loops, chia_pet, ctcf_peaks)]
@@ -91,7 +96,9 @@ def evaluate_maps(
         raise InputError(
             f"the prefix {prefix} is a folder; add a name, as in {Path(prefix) / 'result'}"
         )
-    endings = [".png", ".maps.tsv", ".distances.tsv"] + [".loops.tsv"] * any(against)
+    endings = [".png", ".maps.tsv", ".chromosomes.tsv", ".distances.tsv"] + [".loops.tsv"] * any(
+        against
+    )
     files = [Path(f"{prefix}{ending}") for ending in endings]
     inputs = [file for source in (reference, *sources.values()) for file in source.files]
     inputs += [*texts, *filter(None, against)]
@@ -102,9 +109,11 @@ def evaluate_maps(
         longest = sorted(chromosome.n_bins for chromosome in selected)[-runner.workers :]
         need = 8 * maps.WIDTH * sum(longest) * (len(sources) + 8)
         require_memory(need, "give fewer --threads, shorter --chromosomes or larger bins")
-        summary, distances, covered = _compare(reference, sources, selected, runner)
-        result = Evaluation(summary, distances, loop_lists.score(covered, seed), files)
-        frames = (summary.reset_index(), distances, result.loops.reset_index())
+        comparison, agreement, covered = _compare(reference, sources, selected, runner)
+        summary, distances = comparison.summary().join(agreement), comparison.by_distance()
+        scores = loop_lists.score(covered, seed)
+        result = Evaluation(summary, distances, scores, files, comparison.by_chromosome())
+        frames = (summary.reset_index(), result.chromosomes, distances, scores.reset_index())
         for path, frame in zip(tables, frames, strict=False):
             frame.to_csv(path, sep="\t", index=False, float_format="%.5g", na_rep="NA")
         plot_evaluation(summary, distances).savefig(picture, format="png", dpi=130)
@@ -122,23 +131,55 @@ def _labels(names: Sequence[tuple[str, str]]) -> list[str]:
     return labels
 
 
+def _enhanced(
+    chromosomes: list[Chromosome], estimates: Sequence[ContactMap], are_named: bool
+) -> list[Chromosome]:
+    """Leave out the chromosomes that an estimate's record says were only copied."""
+    for source in estimates:
+        if source.is_enhanced and (names := source.metadata[METADATA_KEY]["chromosomes"]):
+            copied = [one.name for one in chromosomes if one.name not in names]
+            if copied and (are_named or len(copied) == len(chromosomes)):
+                raise InputError(f"{some(copied)} was not enhanced in {source.uri}")
+            chromosomes = [one for one in chromosomes if one.name in names]
+    return chromosomes
+
+
+def _holds(deep: ContactMap, raw: ContactMap, chromosomes: list[Chromosome]) -> bool:
+    """Return whether the deep map has all the raw map's reads, as if that was thinned from it."""
+    pixels = 0
+    for part in split(chromosomes, SUBSET_BINS):
+        low = raw.band(part.chromosome, part.start, part.stop, maps.WIDTH)
+        if (low > deep.band(part.chromosome, part.start, part.stop, maps.WIDTH)).any():
+            return False
+        if (pixels := pixels + int(np.count_nonzero(low))) > SUBSET_PIXELS:
+            break
+    return True
+
+
 def _compare(
     deep: ContactMap,
     sources: Mapping[str, ContactMap],
     chromosomes: list[Chromosome],
     runner: Runner,
-) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
-    """Return the figures by map and by distance, and which of the genome's bins were compared."""
-    comparison, scales = maps.Comparison(deep.bin_size), read_scales(deep)
+) -> tuple[maps.Comparison, pd.DataFrame, np.ndarray]:
+    """Return the comparison, the `_agreement`, and which of the genome's bins were compared."""
+    raw, scales = sources[maps.RAW], read_scales(deep)
+    # Reads that the raw map shares with the deep one would flatter whatever copies them.
+    if is_shared := _holds(deep, raw, chromosomes):
+        log.info("The deep map holds the raw map's reads, so they are taken out of it")
+    totals: list[list[int]] = []
 
     def work(stretch: Stretch) -> tuple[np.ndarray, maps.Comparison, pd.DataFrame] | None:
-        whole = deep.band(stretch.chromosome, 0, stretch.n_bins, maps.WIDTH)
+        chromosome = stretch.chromosome
+        whole, low = (one.band(chromosome, 0, stretch.n_bins, maps.WIDTH) for one in (deep, raw))
         bins = np.flatnonzero(maps.covered_bins(whole))
-        if len(bins) == 0:
+        totals.append([whole.sum(), low[bins].sum()])
+        whole = np.maximum(whole - low, 0) if is_shared else whole
+        if not whole.any():
             return None
         start, stop = int(bins[0]) // maps.TILE * maps.TILE, int(bins[-1]) + 1
         read = {
-            label: crop(source.band(stretch.chromosome, start, stop, maps.WIDTH), 0, stop - start)
+            label: crop(source.band(chromosome, start, stop, maps.WIDTH), 0, stop - start)
             for label, source in sources.items()
         }
         bands = {
@@ -147,25 +188,28 @@ def _compare(
             **read,
         }
         part = maps.Comparison(deep.bin_size)
-        part.add(whole[start:stop], scales[stretch.chromosome], bands)
+        part.add(chromosome.name, whole[start:stop], scales[chromosome], bands)
         bands[maps.DEEP] = whole[start:stop]
         return bins, part, pd.concat({k: insulation(band) for k, band in bands.items()}, axis=1)
 
-    covered, tracks = np.zeros(len(deep.bins), bool), []
+    comparison, covered, tracks = maps.Comparison(deep.bin_size), np.zeros(len(deep.bins), bool), []
     with quiet_cooltools():
         for stretch, result in runner.map("Comparing", work, split(chromosomes, len(deep.bins))):
             if result is not None:
                 covered[stretch.offset + result[0]] = True
                 comparison.merge(result[1])
                 tracks.append(result[2])
-    if not tracks:
-        raise InputError(f"{deep.uri} has no reads near the diagonal in these chromosomes")
-    comparison.require_depths(deep.uri, sources[maps.RAW].uri)
-    log.info(
-        "Gain is measured against the deep map"
-        + (", less the raw map's reads, which it holds" if comparison.raw_is_subset else "")
-    )
-    return comparison.summary().join(_agreement(tracks)), comparison.by_distance(), covered
+    _require_depths(deep.uri, raw.uri, *np.sum(totals, axis=0))
+    return comparison, _agreement(tracks), covered
+
+
+def _require_depths(deep: str, raw: str, deep_reads: int, raw_reads: int) -> None:
+    if deep_reads == 0:
+        raise InputError(f"{deep} has no reads near the diagonal in these chromosomes")
+    if raw_reads == 0:
+        raise InputError(f"{raw} has no reads near the diagonal where {deep} has")
+    if deep_reads <= raw_reads:
+        raise InputError(f"{deep} has no more reads than {raw}, so it is not the deep one")
 
 
 def _agreement(tracks: list[pd.DataFrame]) -> pd.DataFrame:

@@ -55,6 +55,8 @@ class Pictures:
             raise InputError(
                 f"cannot plot {plot}: it reaches outside the chosen chromosomes or region"
             )
+        if region and not any(len(part.rows) for part in read_region(source, region)):
+            raise InputError(f"cannot plot {plot}: the map has no reads there")
         return cls(region, picture, page)
 
     @property

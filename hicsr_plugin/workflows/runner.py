@@ -22,7 +22,7 @@ from hicsr_plugin.workflows.common import check_threads
 MOST_DEFAULT_THREADS = 8
 
 # Whole chromosomes under this length are handed out together, up to that many bins at a time.
-SHORT_BINS, BINS_PER_UNIT = 256, 2048
+SHARING_BINS, BINS_PER_UNIT = 256, 2048
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -92,7 +92,7 @@ def _units(stretches: Iterable[Stretch]) -> list[list[Stretch]]:
     units: list[list[Stretch]] = []
     room = 0
     for stretch in stretches:
-        is_short = stretch.n_bins == stretch.chromosome.n_bins < SHORT_BINS
+        is_short = stretch.n_bins == stretch.chromosome.n_bins < SHARING_BINS
         size = stretch.n_bins if is_short else BINS_PER_UNIT
         if size > room:
             units.append([])

@@ -12,8 +12,9 @@ import pandas as pd
 
 from hicsr_plugin.call import loops, tiles
 from hicsr_plugin.call.background import Landscape, survey
+from hicsr_plugin.call.biases import absorbed_biases, widened
 from hicsr_plugin.call.design import Design
-from hicsr_plugin.call.view import View, absorbed_biases
+from hicsr_plugin.call.view import View
 from hicsr_plugin.maps.expected import Expected
 from hicsr_plugin.maps.pixels import Pixels
 from hicsr_plugin.maps.source import Chromosome, ContactMap
@@ -106,15 +107,17 @@ class Search(ABC):
         ]
         self.design = self.design.filled(np.concatenate(covered))
         sample = Sample.of([view.lattice(self.design) for view in views], self.design.names)
-        absorbed = None
+        absorbed, offsets = None, np.array([chromosome.offset for chromosome in self.spans])
         if with_biases:
-            offsets = np.array([chromosome.offset for chromosome in self.spans])
             absorbed = absorbed_biases(
                 self._sample(expected, BASELINE_PIXELS), self.design, offsets
             )
         with progress_bar("Fitting", None, "iterations", self.runner.progress) as bar:
             work, settings = self.runner.share, self.adjusted(settings)
-            return fit_mixture(sample, settings, self.key("fit"), absorbed, work, bar.update)
+            fit, tried = fit_mixture(sample, settings, self.key("fit"), absorbed, work, bar.update)
+        if with_biases:
+            fit = widened(fit, views, self.design, offsets, self.key("errors"))
+        return fit, tried
 
     def _sample(self, expected: dict[Stretch, Expected], pixels: int) -> list[View]:
         chosen = tiles.choose_tiles(expected, range(self.shortest, self.distance + 1), pixels)

@@ -60,7 +60,9 @@ def train_model(
         preset: ``"default"``, ``"finetune"`` to start from the shipped model, or ``"hicgan"`` for
             the published method.
         threads: By default the usable cores.
-        **settings: Fields of `TrainingSettings` that differ from the preset's.
+        **settings: Those that differ from the preset's, of ``steps``, ``adversarial_steps``,
+            ``batch_size``, ``rate``, ``residual_blocks``, ``discriminator_blocks``,
+            ``simulated_share``, ``seed`` and ``report_every``.
 
     Raises:
         InputError: If a map or a setting cannot be used.
@@ -108,7 +110,15 @@ def train_model(
     # On a CPU the network needs every core, and the paper's tiles take no time to draw.
     workers = max(cores - 2, 1) if device.is_gpu and preset != "hicgan" else 1
     hardware = f"{device.description}, {precision}"
-    trainer = Trainer(job.generator, checkpoint, identity, chosen.report_every, workers, hardware)
+    trainer = Trainer(
+        job.generator,
+        checkpoint,
+        identity,
+        chosen.report_every,
+        workers,
+        hardware,
+        preset == "finetune",
+    )
     for progress in trainer.run(job.phases):
         header = {
             **job.header,

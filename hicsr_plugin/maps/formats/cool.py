@@ -13,6 +13,7 @@ from hicsr_plugin.maps.formats.store import OBSERVED_COLUMN, Store, row_indices
 
 TABLES = ("chroms", "bins", "pixels", "indexes")
 DEEPEST_GROUP = 8
+MISMATCH = "its pixels do not match its index"
 
 
 def coolers_under(group: h5py.Group, name: str = "") -> dict[str, h5py.Group]:
@@ -49,6 +50,8 @@ class CoolStore(Store):
             )
             edges = {name: root["bins"][name][:] for name in ("start", "end")}
             self.row_offsets = root["indexes/bin1_offset"][:].astype(np.int64)
+            if self.row_offsets.max(initial=0) > len(root["pixels/bin2_id"]):
+                raise OSError(MISMATCH)
             wanted = ["count", *{OBSERVED_COLUMN}.intersection(root["pixels"])]
             self.columns = {name: root["pixels"][name].dtype for name in wanted}
         self.bins = pd.DataFrame({"chrom": names, **edges})
@@ -68,8 +71,11 @@ class CoolStore(Store):
         with h5py.File(self._path, "r") as file:
             table = file[self._group]["pixels"]
             columns, values, *rows = (table[name][offsets[0] : offsets[-1]] for name in names)
-        if len(values) != offsets[-1] - offsets[0] or columns.max() >= len(self.bins):
-            raise OSError("its pixels do not match its index")
+        if (
+            len(values) != offsets[-1] - offsets[0]
+            or not 0 <= columns.min() <= columns.max() < shape[1]
+        ):
+            raise OSError(MISMATCH)
         pointers = (offsets - offsets[0]).astype(np.int32)
         block = csr_array((values, columns.astype(np.int32), pointers), shape=shape)
         if rows and (rows[0] != row_indices(block, start)).any():

@@ -70,7 +70,9 @@ class HicStore(Store):
         offset, end = self._edges[longest : longest + 2].tolist()
         start = offset + (end - offset - PROBED_ROWS) // 4
         pixels = self.read("count", start, start + PROBED_ROWS, None).nnz
-        return max(PROBED_ROWS * FAR_PIXELS // (pixels + 1), PROBED_ROWS)
+        # Those rows may lie in a gap. The file's size bounds its density too, at 2 bytes a pixel.
+        most = max(2 * FAR_PIXELS * len(self.bins) // self._path.stat().st_size, 2 * NEAR_ROWS)
+        return int(np.clip(PROBED_ROWS * FAR_PIXELS // (pixels + 1), PROBED_ROWS, most))
 
     def _read(self, own: int, other: int, start: int, stop: int, reach: int) -> list[np.ndarray]:
         first = max(start, self._edges[other])
