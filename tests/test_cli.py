@@ -41,7 +41,7 @@ def test_the_two_commands_chain_with_no_options_and_no_chatter(genome, calls, tm
     assert lines[0].startswith("Running TensorFlow") and "PU" in lines[0]
     assert len(lines) == 2 and lines[1].startswith("Held-back check: as accurate as")
     result = run(BIN / "hicZipCall", "-m", "my map.enhanced.cool", cwd=tmp_path, check=True)
-    assert f"\n{len(calls.loops)} loops at a false discovery rate of 0.1\n" in result.stdout
+    assert result.stdout.startswith(f"{len(calls.loops)} loops at a false discovery rate of 0.1\n")
     endings = [
         "cool",
         *(f"enhanced.calls.{k}" for k in ("bedpe", "cool", "json", "tsv")),

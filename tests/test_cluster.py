@@ -37,6 +37,8 @@ class Killer(distributed.WorkerPlugin):
 def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": 0, "silence_logs": 50}
     with (
+        # Else a worker that is down again 15 s after a kill is given up for good.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         distributed.LocalCluster(host="127.0.0.1", dashboard_address=None, **options) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
@@ -48,7 +50,7 @@ def killed(client, tmp_path_factory):
     folder = tmp_path_factory.mktemp("killed")
     client.register_plugin(Killer(folder))
     yield folder
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
     client.unregister_worker_plugin(Killer.name)
 
 

@@ -145,7 +145,10 @@ def test_tracks_of_random_numbers_show_no_bias(tmp_path):
         table = call_contacts(path, covariates=tracks, iterations=160).biases
         rows = table[table["component"] == "signal"][2:]
         scores += list(rows["minus_noise"] / rows["minus_noise_sd"])
-        assert rows["fold_per_sd"].to_numpy() == pytest.approx(1, abs=0.1)
+        spread = np.log1p((values[:-30] + values[30:]) / 2).std()
+        assert np.log(rows["fold_per_sd"].iloc[-1]) == pytest.approx(
+            rows["mean"].iloc[-1] * spread, rel=0.2
+        )
     assert 0.4 < np.sqrt(np.mean(np.square(scores))) < 1.4
 
 

@@ -57,9 +57,10 @@ def test_the_plot_of_an_enhanced_map_shows_it_with_loops_and_domains(
     assert [line.get_xdata().tolist() for line in axis.lines] == [[0, 0, 0.4], [0.5, 0.5, 0.9]]
 
 
-def test_a_region_without_reads_is_not_drawn(genome, tmp_path):
-    with pytest.raises(InputError, match="no reads there"):
-        enhance_map(genome, tmp_path / "a.cool", plot="empty")
+def test_a_region_without_reads_is_said_to_be_blank(genome, tmp_path, caplog):
+    for region, warnings in (("chr2", 0), ("empty", 1)):
+        call_contacts(genome, tmp_path / "a", plot=region, iterations=40, max_distance=50_000)
+        assert caplog.text.count("the plot will be blank") == warnings
 
 
 def test_a_long_region_is_drawn_as_means_of_blocks(genome, monkeypatch):

@@ -9,6 +9,8 @@ from hicsr_plugin.evaluate.gain import ratio, stratum_means
 
 # Below this relative squared error, the noise of the unseen reads decides the figure.
 ERROR_FLOOR = 1e-3
+# Chromosomes' depths are compared on diagonals that even short ones have.
+DEPTH_DIAGONALS = 20
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class Moments:
         """
         sums = np.array([part.sums for part in parts])
         bins = sums[:, 0, 0]
-        depths = sums[:, 2].sum(axis=1) / bins
+        pixels, reads = sums[:, [0, 2], :DEPTH_DIAGONALS].sum(axis=2).T
+        depths = (reads + 1) / pixels
         factors = np.minimum(np.median(np.repeat(depths, bins.astype(int))) / depths, 1)
         powers = factors[:, None] ** np.array([0, 1, 1, 2, 2, 2, 2])
         return cls(np.einsum("cr,crd->rd", powers, sums))

@@ -1,5 +1,6 @@
 """What `--plot` and `--report` share: their files, their region, and reading it as a square."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,8 @@ from hicsr_plugin.maps.source import ContactMap
 from hicsr_plugin.maps.stretch import Stretch
 from hicsr_plugin.tracks.genome import Genome
 from hicsr_plugin.workflows.common import StrPath
+
+log = logging.getLogger(__name__)
 
 PLOT_FORMATS = (".png", ".pdf", ".svg")
 # A longer region is drawn with several bins to a pixel.
@@ -56,7 +59,7 @@ class Pictures:
                 f"cannot plot {plot}: it reaches outside the chosen chromosomes or region"
             )
         if region and not any(len(part.rows) for part in read_region(source, region)):
-            raise InputError(f"cannot plot {plot}: the map has no reads there")
+            log.warning("The map has no reads in %s, so the plot will be blank", plot)
         return cls(region, picture, page)
 
     @property
