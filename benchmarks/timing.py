@@ -51,7 +51,11 @@ def run(command: str, limit: float = threading.TIMEOUT_MAX) -> Timing:
         timer = threading.Timer(limit, os.killpg, (process.pid, signal.SIGKILL))
         timer.daemon = True
         timer.start()
-        _, status, usage = os.wait4(process.pid, 0)
+        try:
+            _, status, usage = os.wait4(process.pid, 0)
+        except KeyboardInterrupt:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
         seconds = time.perf_counter() - start
         timer.cancel()
         log.seek(0)
