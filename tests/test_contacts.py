@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.linalg import block_diag
+from scipy.ndimage import uniform_filter
 from scipy.stats import poisson
 
 from benchmarks.contacts import VARIATIONS, are_planted, write_patchy_map
 from hicsr_plugin import InputError, Recipe, call_contacts, simulate_map
+from hicsr_plugin.call import contacts
 from hicsr_plugin.call.tiles import choose_tiles
 from hicsr_plugin.cli import call
 from hicsr_plugin.maps.expected import Expected
@@ -150,6 +152,22 @@ def test_tracks_of_random_numbers_show_no_bias(tmp_path):
             rows["mean"].iloc[-1] * spread, rel=0.2
         )
     assert 0.4 < np.sqrt(np.mean(np.square(scores))) < 1.4
+
+
+def test_tiles_show_a_step_all_that_lies_within_their_halo(tmp_path, monkeypatch):
+    def label(pixels, *_):
+        marked = (pixels.counts % 2) * (pixels.baseline > 0)
+        size = 2 * contacts.HALO + 1
+        return [0.2 + uniform_filter(marked.astype(float), size, mode="constant") / 4, marked + 1e9]
+
+    write_patchy_map(tmp_path / "a.cool", 200, 2.5, "Poisson", 150)
+    monkeypatch.setattr(contacts, "label", label)
+    stored = []
+    for side in (256, 40):
+        monkeypatch.setattr(contacts, "SIDE", side)
+        stored.append(dense(call_contacts(tmp_path / "a.cool", offset=False, iterations=40).cool))
+    assert len(np.unique(stored[0])) > 100
+    assert stored[1] == pytest.approx(stored[0], abs=1e-4)
 
 
 def test_spare_components_do_not_turn_the_background_into_contacts(tmp_path):

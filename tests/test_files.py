@@ -140,6 +140,22 @@ def test_a_column_reads_back_whatever_its_runs(tmp_path_factory, n_runs, dtype, 
         assert np.array_equal(file["a"][:], values)
 
 
+@given(st.integers(0, 99))
+def test_the_index_and_totals_are_right_where_runs_end_within_a_row(tmp_path_factory, seed):
+    rng, path = np.random.default_rng(seed), tmp_path_factory.mktemp("runs") / "a.cool"
+    rows, columns = np.nonzero(np.triu(rng.random((12, 12)) < rng.random((12, 1))))
+    runs = [
+        {"bin1_id": rows[part], "bin2_id": columns[part], "count": part + 1}
+        for part in np.array_split(np.arange(len(rows)), 7)
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("hicsr_plugin.maps.write.PIXELS_PER_WRITE", 3)
+        write_cooler(path, cooler.binnify(pd.Series({"a": 12}), 1), runs, {"count": "i4"})
+    with h5py.File(path) as file:
+        assert np.array_equal(file["indexes/bin1_offset"], np.searchsorted(rows, np.arange(13)))
+        assert (file.attrs["nnz"], file.attrs["sum"]) == (len(rows), sum(range(len(rows) + 1)))
+
+
 def test_a_column_can_be_written_while_threads_read(genome, tmp_path):
     def read(_):
         with h5py.File(genome) as file:

@@ -20,6 +20,7 @@ from hicsr_plugin.maps.pixels import Pixels
 log = logging.getLogger(__name__)
 
 KEPT_MANTISSA_BITS = 12
+PIXELS_PER_WRITE = 100_000
 
 
 def write_cooler(
@@ -94,14 +95,14 @@ def compressible(values: np.ndarray) -> np.ndarray:
     return ((bits + step // 2) & -step).view(np.float32)
 
 
-def _gathered(pixels: Iterable[Pixels], least: int = 100_000) -> Iterator[Pixels]:
+def _gathered(pixels: Iterable[Pixels]) -> Iterator[Pixels]:
     """Join short runs, since each has its cost, and drop empty ones."""
     held: list[Pixels] = []
     size = 0
     for run in pixels:
         held.append(run)
         size += len(run["count"])
-        if size >= least:
+        if size >= PIXELS_PER_WRITE:
             yield _joined(held)
             held, size = [], 0
     if size:
