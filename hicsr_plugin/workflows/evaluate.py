@@ -31,6 +31,9 @@ log = logging.getLogger(__name__)
 # An independent library would exceed the deep map in some of this many pixels.
 SUBSET_BINS, SUBSET_PIXELS = 2000, 1_000_000
 
+# A chromosome's covered bins, its figures, and each map's insulation.
+_Compared = tuple[np.ndarray, maps.Comparison, pd.DataFrame]
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -167,39 +170,38 @@ def _compare(
     # Reads that the raw map shares with the deep one would flatter whatever copies them.
     if is_shared := _holds(deep, raw, chromosomes):
         log.info("The deep map holds the raw map's reads, so they are taken out of it")
-    totals: list[list[int]] = []
 
-    def work(stretch: Stretch) -> tuple[np.ndarray, maps.Comparison, pd.DataFrame] | None:
+    def work(stretch: Stretch) -> tuple[list[int], _Compared | None]:
         chromosome = stretch.chromosome
         whole, low = (one.band(chromosome, 0, stretch.n_bins, maps.WIDTH) for one in (deep, raw))
         bins = np.flatnonzero(maps.covered_bins(whole))
-        totals.append([whole.sum(), low[bins].sum()])
+        reads = [whole.sum(), low[bins].sum()]
         whole = np.maximum(whole - low, 0) if is_shared else whole
         if not whole.any():
-            return None
+            return reads, None
         start, stop = int(bins[0]) // maps.TILE * maps.TILE, int(bins[-1]) + 1
-        read = {
+        low = crop(low, start, stop)
+        bands = {maps.RAW: low, maps.GAUSSIAN: maps.gaussian_baseline(low)} | {
             label: crop(source.band(chromosome, start, stop, maps.WIDTH), 0, stop - start)
             for label, source in sources.items()
-        }
-        bands = {
-            maps.RAW: read[maps.RAW],
-            maps.GAUSSIAN: maps.gaussian_baseline(read[maps.RAW]),
-            **read,
+            if label != maps.RAW
         }
         part = maps.Comparison(deep.bin_size)
         part.add(chromosome.name, whole[start:stop], scales[chromosome], bands)
         bands[maps.DEEP] = whole[start:stop]
-        return bins, part, pd.concat({k: insulation(band) for k, band in bands.items()}, axis=1)
+        track = pd.concat({label: insulation(band) for label, band in bands.items()}, axis=1)
+        return reads, (bins, part, track)
 
     comparison, covered, tracks = maps.Comparison(deep.bin_size), np.zeros(len(deep.bins), bool), []
+    totals, stretches = np.zeros(2, int), split(chromosomes, len(deep.bins))
     with quiet_cooltools():
-        for stretch, result in runner.map("Comparing", work, split(chromosomes, len(deep.bins))):
+        for stretch, (reads, result) in runner.map("Comparing", work, stretches):
+            totals += reads
             if result is not None:
                 covered[stretch.offset + result[0]] = True
                 comparison.merge(result[1])
                 tracks.append(result[2])
-    _require_depths(deep.uri, raw.uri, *np.sum(totals, axis=0))
+    _require_depths(deep.uri, raw.uri, *totals)
     return comparison, _agreement(tracks), covered
 
 
