@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from hicsr_plugin import Recipe, call_loops, simulate_map
-from hicsr_plugin.evaluate.places import share_near
-from hicsr_plugin.maps.source import ContactMap
+from hicsr_plugin.evaluate.loops import TOLERANCE_BINS, Places, share_near
+from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.tracks.intervals import BEDPE
-from hicsr_plugin.workflows.loop_lists import TOLERANCE_BINS, Places
 
 RECIPE = Recipe(10_000, roughness=0.06, fragment_noise=0.08, gaps=0.03)
 RECIPES = {

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from hicsr_plugin import Recipe, call_contacts
-from hicsr_plugin.maps.pixels import band_pixels
-from hicsr_plugin.maps.simulate import simulate
-from hicsr_plugin.maps.write import write_cooler
+from hicsr_plugin.core.band import band_pixels
+from hicsr_plugin.io.write import write_cooler
+from hicsr_plugin.simulate.chromosome import simulate
 
 N_BINS, WIDTH, BIN_SIZE = 1500, 150, 10_000
 PATCH_SHARE, LARGEST_PATCH = 0.1, 16

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from hicsr_plugin import Recipe
-from hicsr_plugin.enhance.backend import start_backend
-from hicsr_plugin.enhance.model import Model
-from hicsr_plugin.enhance.model_file import ModelFile
-from hicsr_plugin.enhance.subject import Subject
-from hicsr_plugin.evaluate.gain import gain, stratum_sums
-from hicsr_plugin.maps.band import crop
-from hicsr_plugin.maps.simulate import simulate
+from hicsr_plugin.core.band import crop
+from hicsr_plugin.core.fitted import FittedChromosome
+from hicsr_plugin.core.gain import gain, stratum_sums
+from hicsr_plugin.networks.device import start_backend
+from hicsr_plugin.networks.enhancer import Enhancer
+from hicsr_plugin.networks.files import ModelFile
+from hicsr_plugin.simulate.chromosome import simulate
 
 DEPTHS = (0.1, 0.5, 2, 8, 30, 120, 2000)
 NATURAL = Recipe(10_000, 208, roughness=0.06, pixel_noise=0.08, fragment_noise=0.08)
@@ -20,10 +20,10 @@ FEATURELESS = Recipe(10_000, 208, domains=0, loops=0, stripes=0, compartments=0)
 SEED = 2024
 
 
-def enhance(model: Model, rates: np.ndarray, seed: int = SEED) -> tuple[np.ndarray, np.ndarray]:
+def enhance(model: Enhancer, rates: np.ndarray, seed: int = SEED) -> tuple[np.ndarray, np.ndarray]:
     """Return reads drawn from the rates, and the model's estimate from them."""
     counts = np.random.default_rng([seed, 1]).poisson(rates)
-    return counts, model.estimate(Subject.from_band(counts), 0, len(counts))
+    return counts, model.estimate(FittedChromosome.from_band(counts), 0, len(counts))
 
 
 def true_gain(counts: np.ndarray, estimate: np.ndarray, rates: np.ndarray) -> float:
@@ -32,14 +32,14 @@ def true_gain(counts: np.ndarray, estimate: np.ndarray, rates: np.ndarray) -> fl
     return gain(stratum_sums(raw), stratum_sums(ours))
 
 
-def raised_pixels(model: Model, recipe: Recipe) -> float:
+def raised_pixels(model: Enhancer, recipe: Recipe) -> float:
     """Return how many pixels in 10,000 are estimated above 1.5 times their true rate."""
     rates = simulate(recipe, np.random.default_rng(SEED)).rates
     estimate, rates = enhance(model, rates)[1][:, :201], rates[:, :201]
     return 1e4 * float(np.mean(estimate[rates > 0] > 1.5 * rates[rates > 0]))
 
 
-def loop_height(model: Model, recipe: Recipe) -> float:
+def loop_height(model: Enhancer, recipe: Recipe) -> float:
     """Return the mean share of a loop's height over its true background that survives."""
     truth, plain = (
         simulate(r, np.random.default_rng(SEED)) for r in (recipe, replace(recipe, loops=0))
@@ -52,7 +52,7 @@ def loop_height(model: Model, recipe: Recipe) -> float:
     return float(np.mean(estimate[at] / background - 1) / np.mean(truth.rates[at] / background - 1))
 
 
-def difference_kept(model: Model, recipe: Recipe, size: int, fold: float) -> float:
+def difference_kept(model: Enhancer, recipe: Recipe, size: int, fold: float) -> float:
     """Return the share that survives of a change to square blocks in one of two replicates."""
     rates = simulate(recipe, np.random.default_rng(SEED)).rates
     planted = np.zeros(rates.shape, bool)

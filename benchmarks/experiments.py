@@ -22,7 +22,7 @@ from hicsr_plugin import (
     evaluate_maps,
     train_model,
 )
-from hicsr_plugin.maps.write import write_cooler
+from hicsr_plugin.io.write import write_cooler
 
 RATIO, TRAINING_STEPS = 16, 500
 CELLS = ("GM12878", "K562")

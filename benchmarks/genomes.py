@@ -11,12 +11,11 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.sparse import coo_array
 
 from hicsr_plugin import Recipe
-from hicsr_plugin.maps.band import entries
-from hicsr_plugin.maps.expected import fit_band
-from hicsr_plugin.maps.formats.store import row_indices
-from hicsr_plugin.maps.pixels import Pixels
-from hicsr_plugin.maps.simulate import simulate
-from hicsr_plugin.maps.write import write_balanced
+from hicsr_plugin.core.band import Pixels, entries
+from hicsr_plugin.core.expected import fit_band
+from hicsr_plugin.io.formats import row_indices
+from hicsr_plugin.io.write import write_cooler
+from hicsr_plugin.simulate.chromosome import simulate
 
 HUMAN_MB = [249, 242, 198, 190, 182, 171, 159, 145, 138, 134, 135, 133]
 HUMAN_MB += [114, 107, 102, 90, 83, 80, 59, 64, 47, 51, 156]
@@ -52,7 +51,7 @@ GENOMES = {
 def write_genome(path: Path, genome: Genome) -> None:
     """Write a cooler, with the weights that other tools need."""
     bins = cooler.binnify(pd.Series(genome.lengths), genome.bin_size)
-    write_balanced(path, bins, _pixels(genome, len(bins)), {"count": "i4"})
+    write_cooler(path, bins, _pixels(genome, len(bins)), {"count": "i4"}, balance=True)
 
 
 def _pixels(genome: Genome, n_bins: int) -> Iterator[Pixels]:

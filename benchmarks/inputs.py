@@ -11,7 +11,7 @@ import pandas as pd
 import pybigtools
 
 from benchmarks.genomes import GENOMES, HUMAN, write_genome
-from hicsr_plugin.atomic import atomic_outputs
+from hicsr_plugin.io.outputs import atomic_outputs
 
 LINE, STEP = 50, 100
 PIXELS_PER_PART = 5_000_000

@@ -7,14 +7,14 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from hicsr_plugin.maps.band import at_second_bin
-from hicsr_plugin.mixture.field import simulate_labels
+from hicsr_plugin.core.band import at_second_bin
+from hicsr_plugin.core.limits import usable_cores
+from hicsr_plugin.core.runner import prefetched
 from hicsr_plugin.mixture.fit import Fit, fit_mixture
-from hicsr_plugin.mixture.lattice import Lattice
+from hicsr_plugin.mixture.model import Lattice
+from hicsr_plugin.mixture.potts import simulate_labels
 from hicsr_plugin.mixture.sample import Sample
 from hicsr_plugin.mixture.settings import Settings
-from hicsr_plugin.parallel import usable_cores
-from hicsr_plugin.prefetch import prefetched
 
 SIDE, BIN_SIZE = 50, 2000
 COVARIATES = ("distance", "gc", "te", "accessibility")

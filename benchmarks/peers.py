@@ -9,7 +9,7 @@ import cooler
 import numpy as np
 import pandas as pd
 
-from hicsr_plugin.maps.bedpe import write_intervals
+from hicsr_plugin.io.write import write_intervals
 
 # As hicGAN's paper runs Fit-Hi-C.
 FITHIC_SPAN, FITHIC_Q = (30_000, 300_000), 1e-6

@@ -5,11 +5,11 @@ import time
 import numpy as np
 
 from benchmarks.paper import COVARIATES, SIDE, Case, simulate_case
+from hicsr_plugin.core.runner import running
 from hicsr_plugin.mixture.chains import Chains
+from hicsr_plugin.mixture.fit import Problem, warm_up
 from hicsr_plugin.mixture.sample import Sample
 from hicsr_plugin.mixture.settings import Settings
-from hicsr_plugin.mixture.warm_up import Problem, warm_up
-from hicsr_plugin.workflows.runner import running
 
 CASE, SIZES = Case((0.5, 0.2, 0.3), False), (80_000, 1_000_000)
 UPDATES, REPEATS = 5e7, 5

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from hicsr_plugin import simulate_map
-from hicsr_plugin.maps.recipe import Recipe
 from hicsr_plugin.report.heatmaps import Frame, compare_maps
+from hicsr_plugin.simulate.recipe import Recipe
 
 BIN_SIZE = 10_000
 SHOWN = slice(400, 600)

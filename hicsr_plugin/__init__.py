@@ -6,17 +6,17 @@ The functions load on first use, so that importing the package costs nothing.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hicsr_plugin.errors import InputError
-from hicsr_plugin.maps.recipe import Recipe
+from hicsr_plugin.core.errors import InputError
+from hicsr_plugin.simulate.recipe import Recipe
 
 if TYPE_CHECKING:
-    from hicsr_plugin.workflows.call import call_contacts, call_loops
-    from hicsr_plugin.workflows.call_options import CallOptions
-    from hicsr_plugin.workflows.compare import compare_calls
-    from hicsr_plugin.workflows.enhance import enhance_map
-    from hicsr_plugin.workflows.evaluate import evaluate_maps
-    from hicsr_plugin.workflows.simulate import simulate_map
-    from hicsr_plugin.workflows.train import train_model
+    from hicsr_plugin.call.options import CallOptions
+    from hicsr_plugin.call.run import call_contacts, call_loops
+    from hicsr_plugin.enhance.run import enhance_map
+    from hicsr_plugin.evaluate.compare import compare_calls
+    from hicsr_plugin.evaluate.run import evaluate_maps
+    from hicsr_plugin.simulate.run import simulate_map
+    from hicsr_plugin.train.run import train_model
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,10 +31,19 @@ __all__ = [
     "simulate_map",
     "train_model",
 ]
+_MODULES = {
+    "CallOptions": "call.options",
+    "call_contacts": "call.run",
+    "call_loops": "call.run",
+    "compare_calls": "evaluate.compare",
+    "enhance_map": "enhance.run",
+    "evaluate_maps": "evaluate.run",
+    "simulate_map": "simulate.run",
+    "train_model": "train.run",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "call_options" if name == "CallOptions" else name.partition("_")[0]
-    return getattr(import_module(f"{__name__}.workflows.{module}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,11 +1,14 @@
 """Small maps for tests, written by cooler itself."""
 
 import cooler
+import hictkpy
 import numpy as np
 import pandas as pd
+from hicmatrix.lib import MatrixFileHandler
+from scipy.sparse import csr_matrix
 
 from hicsr_plugin import Recipe, simulate_map
-from hicsr_plugin.maps.band import second_bins
+from hicsr_plugin.core.band import second_bins
 
 BIN_SIZE = 10_000
 
@@ -57,3 +60,31 @@ def simulate_libraries(folder, n_bins, depths):
         )
         for k, (name, depth) in enumerate(depths.items())
     ]
+
+
+def parts(cool):
+    clr = cooler.Cooler(str(cool))
+    return clr.bins()[["chrom", "start", "end"]][:], clr.pixels()[:]
+
+
+def as_hic(cool, folder):
+    sizes = cooler.Cooler(str(cool)).chromsizes.to_dict()
+    writer = hictkpy.hic.FileWriter(folder / "a.hic", sizes, [BIN_SIZE], "toy1", tmpdir=folder)
+    writer.add_pixels(parts(cool)[1])
+    writer.finalize()
+    return folder / "a.hic"
+
+
+def as_h5(cool, folder):
+    intervals = [(*row, 1.0) for row in parts(cool)[0].itertuples(index=False)]
+    handler = MatrixFileHandler("h5")
+    handler.set_matrix_variables(csr_matrix(dense(cool).astype(float)), intervals, [], None, None)
+    handler.save(str(folder / "a.h5"), pSymmetric=True, pApplyCorrection=False)
+    return folder / "a.h5"
+
+
+def as_square(cool, folder):
+    rows, columns = np.nonzero(matrix := dense(cool))
+    pixels = pd.DataFrame({"bin1_id": rows, "bin2_id": columns, "count": matrix[rows, columns]})
+    cooler.create_cooler(str(folder / "a.cool"), parts(cool)[0], pixels, symmetric_upper=False)
+    return folder / "a.cool"

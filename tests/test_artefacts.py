@@ -5,7 +5,7 @@ import pytest
 from scipy.linalg import block_diag
 
 from hicsr_plugin import InputError, Recipe, call_loops, enhance_map, simulate_map, train_model
-from hicsr_plugin.maps.simulate import simulate
+from hicsr_plugin.simulate.chromosome import simulate
 from tests.helpers import dense, to_square, write_matrix
 
 N_BINS = 600
@@ -50,7 +50,7 @@ def three_bins(counts):
 
 
 @pytest.mark.parametrize("spoil", [one_pixel, many_pixels, one_bin, three_bins])
-def test_piled_reads_stay_where_they_are(clean, tmp_path, spoil):
+def test_outlier_reads_stay_where_they_are(clean, tmp_path, spoil):
     counts, rates, loops = clean
     spoiled = counts.copy()
     spoil(spoiled)

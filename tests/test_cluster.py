@@ -14,7 +14,7 @@ import pytest
 
 from hicsr_plugin import InputError, call_contacts, call_loops, enhance_map
 from hicsr_plugin.cli import call, enhance
-from hicsr_plugin.workflows.cluster import connected
+from hicsr_plugin.core.cluster import connected
 from tests.helpers import dense, names, write_matrix
 
 

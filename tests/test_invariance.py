@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.linalg import block_diag
 
 from hicsr_plugin import Recipe, call_contacts, call_loops, enhance_map
-from hicsr_plugin.maps.simulate import simulate
+from hicsr_plugin.simulate.chromosome import simulate
 from tests.helpers import to_square, write_matrix
 
 SIZES = {"a": 260, "b": 90, "c": 4, "d": 45}
@@ -49,11 +49,11 @@ def reference(tmp_path_factory):
 @given(st.permutations(list(SIZES)), st.integers(2, 3), st.integers(40, 200), st.integers(30, 150))
 def test_results_are_the_same(reference, tmp_path_factory, order, threads, stretch, part):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("hicsr_plugin.enhance.model.PIXELS_PER_STRETCH", 0)
-        patch.setattr("hicsr_plugin.enhance.model.SHORTEST_STRETCH", stretch)
-        patch.setattr("hicsr_plugin.workflows.loop_search.PIXELS_PER_PART", 227 * part)
-        patch.setattr("hicsr_plugin.workflows.expected.PIXELS_PER_STRETCH", 240 * part)
-        patch.setattr("hicsr_plugin.workflows.contact_search.CALLS_PER_PART", part)
+        patch.setattr("hicsr_plugin.networks.enhancer.PIXELS_PER_STRETCH", 0)
+        patch.setattr("hicsr_plugin.networks.enhancer.SHORTEST_STRETCH", stretch)
+        patch.setattr("hicsr_plugin.call.loops.PIXELS_PER_PART", 227 * part)
+        patch.setattr("hicsr_plugin.core.fitted.PIXELS_PER_STRETCH", 240 * part)
+        patch.setattr("hicsr_plugin.call.contacts.CALLS_PER_PART", part)
         found = results(tmp_path_factory.mktemp("changed"), order, threads)
     for ours, theirs in zip(found, reference, strict=True):
         assert len(theirs) > 3

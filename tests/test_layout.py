@@ -1,4 +1,4 @@
-"""Data flows one way between the packages, and the docs match the code."""
+"""Imports run one way between the folders, and the docs match the code."""
 
 import ast
 import re
@@ -9,27 +9,45 @@ import pytest
 from docs import reference
 
 ROOT = Path(__file__).parents[1]
-MAY_USE = {
-    "maps": set(),
-    "mixture": set(),
-    "tracks": {"maps"},
-    "evaluate": {"maps"},
-    "enhance": {"maps", "evaluate"},
-    "call": {"maps", "mixture"},
-    "report": {"evaluate"},
-    "workflows": {"maps", "mixture", "tracks", "evaluate", "enhance", "call", "report"},
-}
+# A folder may import only those on the lines above its own.
+LAYERS = [
+    {"core"},
+    {"io", "mixture"},
+    {"tracks", "simulate"},
+    {"networks", "report"},
+    {"enhance", "call", "train", "evaluate"},
+    {"cli"},
+]
+FOLDERS = {path.parent.name for path in ROOT.glob("hicsr_plugin/*/__init__.py")}
 
 
-@pytest.mark.parametrize("package", MAY_USE)
-def test_a_package_imports_only_those_beneath_it(package):
-    used = {
-        node.module.split(".")[1]
-        for path in (ROOT / "hicsr_plugin" / package).rglob("*.py")
+def imports(folder):
+    """Return the dotted name of everything that a folder imports, at any depth in its files."""
+    return {
+        f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
+        for path in (ROOT / "hicsr_plugin" / folder).rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("hicsr_plugin.")
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for alias in node.names
     }
-    assert used & {*MAY_USE, "cli"} - {package} == MAY_USE[package]
+
+
+@pytest.mark.parametrize("folder", sorted(FOLDERS))
+def test_a_folder_imports_only_those_beneath_it(folder):
+    (height,) = [number for number, layer in enumerate(LAYERS) if folder in layer]
+    used = {name.split(".")[1] for name in imports(folder) if name.startswith("hicsr_plugin.")}
+    assert used & FOLDERS <= {folder}.union(*LAYERS[:height])
+    assert not any(name.startswith(("tools", "benchmarks")) for name in imports(folder))
+
+
+def test_only_the_networks_and_training_import_keras():
+    libraries = ("keras", "tensorflow", "jax")
+    users = {one for one in FOLDERS if any(name.startswith(libraries) for name in imports(one))}
+    assert users == {"networks", "train"}
+
+
+def test_the_tests_mirror_the_package():
+    assert {path.parent.name for path in ROOT.glob("tests/*/test_*.py")} == FOLDERS | {"tools"}
 
 
 def test_the_command_reference_is_current():

@@ -47,7 +47,7 @@ def test_f1_on_the_four_cases(shared, tmp_path):
     assert (np.array(scores) >= np.array([0.71, 0.72, 0.52, 0.63]) - 0.05).all()
 
 
-def test_clumps_of_single_cell_reads_are_not_loops(shared, tmp_path):
+def test_duplicated_reads_of_single_cells_are_not_loops(shared, tmp_path):
     matrix = shared / "data/sparse/mouse_genome_10kb.cool"
     assert len(call_loops(matrix, tmp_path / "a.bedpe", chromosomes=["chr11"]).loops) <= 1
 

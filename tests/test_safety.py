@@ -20,7 +20,7 @@ from hicsr_plugin import (
     evaluate_maps,
     train_model,
 )
-from hicsr_plugin.atomic import atomic_outputs
+from hicsr_plugin.io.outputs import atomic_outputs
 from tests.helpers import names
 
 BIN = Path(sys.executable).parent
@@ -77,7 +77,7 @@ def test_too_many_pixels_are_refused_with_their_size_and_the_way_out(tmp_path):
 
 
 def test_work_that_does_not_fit_in_memory_is_refused(genome, tmp_path, monkeypatch):
-    monkeypatch.setattr("hicsr_plugin.budget.total_memory", lambda: 2_000_000)
+    monkeypatch.setattr("hicsr_plugin.core.limits.total_memory", lambda: 2_000_000)
     for job in (
         lambda: enhance_map(genome, tmp_path / "a", threads=2),
         lambda: call_loops(genome, tmp_path / "a", threads=2),

@@ -1,1 +1,1 @@
-"""Find loops in a band: local background, the mixture model and error control."""
+"""hicZipCall: find loops or enriched contacts, and the biases behind them. Start at `run`."""

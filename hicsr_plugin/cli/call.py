@@ -10,7 +10,7 @@ from hicsr_plugin.cli.common import Parser, reporting, show_written
 from hicsr_plugin.mixture.settings import FAMILIES
 
 if TYPE_CHECKING:
-    from hicsr_plugin.workflows.call import Results
+    from hicsr_plugin.call.run import Results
 
 BIASES = """\
 Biases, as the change in log count for a unit of log(1 + covariate). An interval that spans 0 shows

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from hicsr_plugin import __version__
-from hicsr_plugin.errors import DeviceFullError, DiskFullError, InputError
+from hicsr_plugin.core.errors import DeviceFullError, DiskFullError, InputError
 
 
 class Parser(argparse.ArgumentParser):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import hicsr_plugin
 from hicsr_plugin.cli.common import Parser, reporting
-from hicsr_plugin.maps.recipe import Recipe
+from hicsr_plugin.simulate.recipe import Recipe
 
 RECIPE = {
     "n_bins": ("--bins", "Bins in each chromosome."),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import hicsr_plugin
 from hicsr_plugin.cli.common import Parser, reporting
-from hicsr_plugin.enhance.settings import PRESETS
+from hicsr_plugin.train.settings import PRESETS
 
 SETTINGS = {
     "steps": ("--steps", int, "Steps of the likelihood phase."),

@@ -1,1 +1,1 @@
-"""Estimate contact rates from a shallow band: the network, its training and its use."""
+"""hicEnhanceGAN: estimate the map that deeper sequencing would give. Start at `run`."""

@@ -1,43 +1,146 @@
-"""Measure a model on the user's own map, by holding back part of the reads."""
+"""Measure an enhancer on the user's own map, by holding back part of the reads."""
 
-from collections.abc import Iterable
+import logging
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hicsr_plugin.enhance.model import Model
-from hicsr_plugin.enhance.subject import Subject
-from hicsr_plugin.evaluate.gain import WIDTH, gain, ratio, stratum_sums
-from hicsr_plugin.maps.band import gaussian
-from hicsr_plugin.maps.expected import IGNORED_DIAGONALS
+from hicsr_plugin.core.background import (
+    Duplication,
+    LocalBackground,
+    fit_duplication,
+    local_background,
+)
+from hicsr_plugin.core.band import crop, gaussian
+from hicsr_plugin.core.expected import IGNORED_DIAGONALS, fit_band
+from hicsr_plugin.core.fitted import FittedChromosome
+from hicsr_plugin.core.gain import WIDTH, gain, ratio, stratum_sums
+from hicsr_plugin.core.genome import Chromosome, Stretch, spread
+from hicsr_plugin.core.runner import Runner
+from hicsr_plugin.networks.enhancer import WINDOW_WIDTH, Enhancer
+from hicsr_plugin.networks.examples import FEWEST_BINS
+
+log = logging.getLogger(__name__)
 
 FOLDS = 4
+# The share of the reads that the enhancer sees while one fold is held back.
 SHOWN = 1 - 1 / FOLDS
+# The widths, in bins, of the Gaussian filters that the enhancer is compared with.
 SIGMAS = (0.7, 1.5, 3.0, 7.0)
+WINDOW_BINS = 640
+SAMPLE_BINS = 2600
+LINE = (
+    "Held-back check: as accurate as {model:.3g} times the reads "
+    "(raw map 1, smoother {smoother:.3g})"
+)
+IF_DUPLICATED = (
+    "; {model:.3g} if its excess variance ({dispersion:.2f} times Poisson's) is duplicates"
+)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The bands of some windows of a map, and how duplicated their reads are."""
+
+    counts: dict[Stretch, np.ndarray]
+    duplication: Duplication
+
+
+class Trial(NamedTuple):
+    """One split of a sample's reads into folds, and an enhancer's errors on them."""
+
+    windows: "list[Window]"
+    errors: "Errors"
+
+
+def read_sample(
+    chromosomes: Mapping[Chromosome, FittedChromosome], n_bins: int, runner: Runner
+) -> Sample:
+    """Read windows from all over these chromosomes, with about ``n_bins`` in all."""
+
+    def read(stretch: Stretch) -> LocalBackground:
+        return local_background(counts[stretch], fit_band(counts[stretch]).band(stretch.n_bins))
+
+    counts = {
+        one: crop(
+            chromosomes[one.chromosome].read(one.start, one.stop, WINDOW_WIDTH), 0, one.n_bins
+        )
+        for one in spread(_candidates(chromosomes), n_bins)
+    }
+    return Sample(
+        counts, fit_duplication(local for _, local in runner.map("Sampling", read, list(counts)))
+    )
+
+
+def run_trials(
+    enhancer: Enhancer,
+    chromosomes: Mapping[Chromosome, FittedChromosome],
+    sample: Sample,
+    seed: int,
+    runner: Runner,
+) -> list[Trial]:
+    """Measure the enhancer on reads that are split one by one, or return no trial if too few.
+
+    If reads are duplicated, a second trial keeps the copies of a read in one fold.
+    """
+
+    def work(keeps_copies: bool, stretch: Stretch) -> tuple[Window, Errors]:
+        fitted, counts, sizes = chromosomes[stretch.chromosome], sample.counts[stretch], None
+        rng = np.random.default_rng([seed, stretch.start, *stretch.chromosome.name.encode()])
+        if keeps_copies:
+            mean = enhancer.estimate(fitted.thinned(counts, 1), 0, len(counts))
+            sizes = np.where(mean > 0, mean, 1) / (sample.duplication.in_pixels - 1)
+        window = Window.split(fitted, counts, rng, sizes)
+        return window, measure(enhancer, window)
+
+    if not sample.counts:
+        return []
+    trials = []
+    for keeps_copies in [False, True] if sample.duplication.in_pixels > 1 else [False]:
+        results = dict(runner.map("Checking", partial(work, keeps_copies), list(sample.counts)))
+        windows, errors = zip(*results.values(), strict=True)
+        trials.append(Trial(list(windows), Errors.total(errors)))
+    return [] if any(math.isnan(trial.errors.gains()["model"]) for trial in trials) else trials
+
+
+def report_check(trials: Sequence[Trial], sample: Sample) -> dict[str, Any]:
+    """Log the gains of the trials, and return them for the record."""
+    check: dict[str, Any] = {"raw": 1.0, **trials[0].errors.gains()}
+    check |= {"bins": sum(stretch.n_bins for stretch in sample.counts), "share_of_reads": SHOWN}
+    line = LINE.format(**check)
+    if (dispersion := sample.duplication.in_pixels) > 1:
+        check["clumps"] = {"dispersion": dispersion, **trials[-1].errors.gains()}
+        line += IF_DUPLICATED.format(**check["clumps"])
+    log.info("%s", line)
+    return check
 
 
 @dataclass(frozen=True)
 class Window:
-    """The band of a part of a chromosome, with its reads dealt at random into `FOLDS` folds."""
+    """The band of a part of a chromosome, with its reads split at random into `FOLDS` folds."""
 
-    chromosome: Subject
+    chromosome: FittedChromosome
     counts: np.ndarray
     folds: list[np.ndarray]
     variance: np.ndarray
     """An estimate of each diagonal's summed variance of counts."""
 
     @classmethod
-    def deal(
+    def split(
         cls,
-        chromosome: Subject,
+        chromosome: FittedChromosome,
         counts: np.ndarray,
         rng: np.random.Generator,
         sizes: np.ndarray | None = None,
     ) -> "Window":
-        """Deal the reads of ``counts`` one by one, or in clumps.
+        """Split the reads of ``counts`` one by one, or with their copies if given ``sizes``.
 
         Duplicated reads would put the same noise in every fold. If a pixel is negative binomial
-        of size ``sizes``, a beta-binomial deal makes its folds independent again.
+        of size ``sizes``, a beta-binomial split makes its folds independent again.
         """
         folds, left = [], counts
         for remaining in range(FOLDS, 1, -1):
@@ -50,7 +153,7 @@ class Window:
         variance = counts if sizes is None else FOLDS * np.var(folds, axis=0, ddof=1)
         return cls(chromosome, counts, folds, variance[:, :WIDTH].sum(axis=0, dtype=float))
 
-    def without(self, fold: int) -> Subject:
+    def without(self, fold: int) -> FittedChromosome:
         """Return the window as a model sees it while one fold is held back."""
         return self.chromosome.thinned(self.counts - self.folds[fold], SHOWN)
 
@@ -100,7 +203,7 @@ class Errors:
         return {"model": gain(raw, errors[0]), "smoother": gain(raw, errors[1:].min(axis=0))}
 
 
-def measure(model: Model, window: Window) -> Errors:
+def measure(enhancer: Enhancer, window: Window) -> Errors:
     """Hold back each fold in turn, and score the model and the smoother on it.
 
     Over all folds, the noise of the held-back reads cancels against that of ``n^2 - variance``,
@@ -109,7 +212,7 @@ def measure(model: Model, window: Window) -> Errors:
     losses = np.zeros((1 + len(SIGMAS), WIDTH))
     for fold in range(FOLDS):
         shown = window.without(fold)
-        estimates = [model.estimate(shown, 0, len(window.counts)), *_smoothed(shown)]
+        estimates = [enhancer.estimate(shown, 0, len(window.counts)), *_smoothed(shown)]
         losses += np.array([window.loss(rates, fold) for rates in estimates]) / FOLDS
     counts = window.counts[:, :WIDTH].astype(float)
     pixels = (shown.expected.band(len(counts))[:, :WIDTH] > 0).sum(axis=0)
@@ -117,10 +220,25 @@ def measure(model: Model, window: Window) -> Errors:
     return Errors(pixels, SHOWN * counts.sum(axis=0), SHOWN * window.variance, squares, losses)
 
 
-def _smoothed(subject: Subject) -> list[np.ndarray]:
+def _smoothed(fitted: FittedChromosome) -> list[np.ndarray]:
     """Filter observed over expected with Gaussians, weighing pixels by their bins' coverage."""
-    n_bins, width = len(subject.expected.coverage), WIDTH + round(3 * max(SIGMAS))
-    expected, decay = subject.expected.band(n_bins)[:, :width], subject.expected.decay[:width]
+    n_bins, width = len(fitted.expected.coverage), WIDTH + round(3 * max(SIGMAS))
+    expected, decay = fitted.expected.band(n_bins)[:, :width], fitted.expected.decay[:width]
     used = np.nan_to_num(ratio(np.arange(width) >= IGNORED_DIAGONALS, decay)).astype(np.float32)
-    reads, coverage = subject.read(0, n_bins, width) * used, expected * used
+    reads, coverage = fitted.read(0, n_bins, width) * used, expected * used
     return [expected * gaussian(reads, s) / (gaussian(coverage, s) + 1e-12) for s in SIGMAS]
+
+
+def _candidates(chromosomes: Mapping[Chromosome, FittedChromosome]) -> list[Stretch]:
+    """Cut the part of each chromosome that holds reads into windows of equal length."""
+    windows = []
+    for chromosome, fitted in chromosomes.items():
+        covered = np.flatnonzero(fitted.expected.coverage)
+        if len(covered) < FEWEST_BINS:
+            continue
+        span = covered[-1] + 1 - covered[0]
+        edges = np.linspace(covered[0], covered[-1] + 1, -(-span // WINDOW_BINS) + 1).astype(int)
+        filled = np.diff(np.searchsorted(covered, edges)) >= FEWEST_BINS
+        pairs = zip(edges[:-1][filled].tolist(), edges[1:][filled].tolist(), strict=True)
+        windows += [Stretch(chromosome, start, stop) for start, stop in pairs]
+    return windows

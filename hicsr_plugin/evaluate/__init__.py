@@ -1,1 +1,1 @@
-"""Figures of merit, computed on bands and on lists of loops."""
+"""hicEvaluateEnhancement (start at `run`) and hicCompareCalls (in `compare`)."""

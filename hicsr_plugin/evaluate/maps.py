@@ -1,22 +1,29 @@
-"""Score maps against a deep one, a chromosome at a time."""
+"""Score maps against a deep one: gain, correlations, and hicGAN's figures for tiles."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from hicsr_plugin.evaluate.gain import gain
-from hicsr_plugin.evaluate.moments import Moments
-from hicsr_plugin.evaluate.similarity import scc, scc_smoothed, tile_scores
-from hicsr_plugin.maps.band import TILE, crop, entries, gaussian, outer, tile_corners, tiles_at
-from hicsr_plugin.maps.scale import REACH, Scale, normalise
+from hicsr_plugin.core.band import crop, entries, gaussian, outer, smooth
+from hicsr_plugin.core.gain import gain, ratio, stratum_means
+from hicsr_plugin.core.tiles import TILE, TILE_REACH, Scale, normalise, tile_corners, tiles_at
 
 RAW, GAUSSIAN, DEEP = "raw", "Gaussian", "deep"
 # The farthest tile's corner, and the mean filter, reach this far past the last diagonal scored.
-WIDTH = REACH + TILE + 1
+WIDTH = TILE_REACH + TILE + 1
 QUANTILES = (5, 25, 50, 75, 95)
 COUNT_DISTANCES = (2, 5, 10, 20, 50, 100, 150, 200)
+
+# Below this relative squared error, the noise of the unseen reads decides the figure.
+ERROR_FLOOR = 1e-3
+# Chromosomes' depths are compared on diagonals that even short ones have.
+DEPTH_DIAGONALS = 20
+
+# HiCRep's authors smooth over 20 bins each way at 10 kb, and over fewer as bins grow.
+SCC_REACH_BP, SCC_MOST_BINS = 200_000, 20
 
 
 def gaussian_baseline(raw: np.ndarray) -> np.ndarray:
@@ -30,6 +37,59 @@ def covered_bins(band: np.ndarray) -> np.ndarray:
     covered = np.zeros(len(band), bool)
     covered[rows] = covered[rows + distances] = True
     return covered
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Per diagonal, the rows ``n``, and the sums of ``a``, ``b``, ``a^2``, ``b^2`` and ``ab``.
+
+    A last row has the variance that counting gives the sum of ``b``.
+    """
+
+    sums: np.ndarray
+
+    @classmethod
+    def of(cls, a: np.ndarray, b: np.ndarray, mask: np.ndarray) -> "Moments":
+        """Sum over the masked pixels."""
+        a, b = (np.multiply(band, mask, dtype=float) for band in (a, b))
+        products = [np.einsum("id,id->d", x, y) for x, y in ((a, a), (b, b), (a, b))]
+        reads = b.sum(axis=0)
+        return cls(np.array([mask.sum(axis=0), a.sum(axis=0), reads, *products, reads]))
+
+    @classmethod
+    def pooled(cls, parts: "Sequence[Moments]") -> "Moments":
+        """Add chromosomes up, with those deeper than the median bin's scaled down to it.
+
+        Errors are squares, so a few mitochondrial bins would otherwise outweigh a genome.
+        """
+        sums = np.array([part.sums for part in parts])
+        bins = sums[:, 0, 0]
+        pixels, reads = sums[:, [0, 2], :DEPTH_DIAGONALS].sum(axis=2).T
+        depths = (reads + 1) / pixels
+        factors = np.minimum(np.median(np.repeat(depths, bins.astype(int))) / depths, 1)
+        powers = factors[:, None] ** np.array([0, 1, 1, 2, 2, 2, 2])
+        return cls(np.einsum("cr,crd->rd", powers, sums))
+
+    def pearson(self) -> np.ndarray:
+        """Return each diagonal's correlation: NaN where ``b`` is flat, and 0 where only ``a`` is.
+
+        An estimate must not gain by leaving the hard diagonals empty.
+        """
+        n, a, b, aa, bb, ab, _ = self.sums
+        spread_a, spread_b = np.maximum(n * aa - a**2, 0), np.maximum(n * bb - b**2, 0)
+        correlation = np.nan_to_num(ratio(n * ab - a * b, np.sqrt(spread_a * spread_b)))
+        return np.where(spread_b > 0, correlation, np.nan)
+
+    def errors(self) -> np.ndarray:
+        """Return, by stratum, the relative squared error of ``a`` against reads ``b`` it never saw.
+
+        Each diagonal of ``a`` is scaled to ``b``, and the reads' Poisson noise is taken off:
+        ``mean((b - a)^2 - b) / mean(b)^2``.
+        """
+        n, a, b, aa, bb, ab, noise = self.sums
+        scale = b / np.maximum(a, 1e-30)
+        errors = ratio(n * (bb - 2 * scale * ab + scale**2 * aa - noise), b**2)
+        return np.maximum(stratum_means(errors), ERROR_FLOOR)
 
 
 class Comparison:
@@ -47,9 +107,9 @@ class Comparison:
         self, name: str, deep: np.ndarray, scale: Scale, bands: Mapping[str, np.ndarray]
     ) -> None:
         """Add one chromosome's bands, each `WIDTH` wide, scaled to the deep map's total."""
-        near, covered = np.s_[:, : REACH + 1], covered_bins(deep)
-        mask = outer(covered, len(deep), REACH + 1)
-        corners = tile_corners(len(deep) // TILE, REACH // TILE)
+        near, covered = np.s_[:, : TILE_REACH + 1], covered_bins(deep)
+        mask = outer(covered, len(deep), TILE_REACH + 1)
+        corners = tile_corners(len(deep) // TILE, TILE_REACH // TILE)
         deep_tiles = tiles_at(deep, corners)
         used = deep_tiles.any(axis=(1, 2))
         corners, deep_tiles = corners[used], normalise(deep_tiles[used], scale)
@@ -123,3 +183,45 @@ class Comparison:
 
     def _total(self, label: str) -> Moments:
         return Moments.pooled(list(self._moments[label].values()))
+
+
+def tile_scores(tiles: np.ndarray, deep: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each tile's MSE, PSNR and SSIM, with the deep tile's range as the range of values.
+
+    ``PSNR = 20 log10(range / sqrt(MSE))``. SSIM is taken over the whole tile, with
+    ``C1 = (0.01 range)^2`` and ``C2 = (0.02 range)^2``.
+    """
+    a, b = (part.reshape(-1, part.shape[1] * part.shape[2]).astype(float) for part in (tiles, deep))
+    span, mse = np.ptp(b, axis=1), ((a - b) ** 2).mean(axis=1)
+    mean_a, mean_b = a.mean(axis=1), b.mean(axis=1)
+    covariance = (a * b).mean(axis=1) - mean_a * mean_b
+    c1, c2 = (0.01 * span) ** 2, (0.02 * span) ** 2
+    ssim = ratio(
+        (2 * mean_a * mean_b + c1) * (2 * covariance + c2),
+        (mean_a**2 + mean_b**2 + c1) * (a.var(axis=1) + b.var(axis=1) + c2),
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return {"mse": mse, "psnr": 20 * np.log10(span / np.sqrt(mse)), "ssim": ssim}
+
+
+def scc_smoothed(band: np.ndarray, bin_size: int) -> np.ndarray:
+    """Apply HiCRep's mean filter to a chromosome, leaving out the main diagonal."""
+    reach = min(round(SCC_REACH_BP / bin_size), SCC_MOST_BINS)
+    kernel = np.ones(2 * reach + 1)
+    sums = smooth(band * (np.arange(band.shape[1]) > 0), kernel)
+    # A window that runs off the chromosome is averaged over the part that lies on it.
+    inside = np.convolve(np.ones(len(band)), kernel)[reach : reach + len(band)]
+    areas = outer(inside, *band.shape)
+    return crop(sums / np.maximum(areas, 1), 0, len(band))
+
+
+def scc(a: np.ndarray, b: np.ndarray) -> float:
+    """Return the stratum-adjusted correlation (Yang et al. 2017) of two smoothed bands.
+
+    Each diagonal's correlation, over the ``n`` pixels that are not zero in both, is weighted by
+    ``n`` times the variance of ranks scaled to 1, which is ``(n + 1) / 12``.
+    """
+    moments = Moments.of(a, b, (a > 0) | (b > 0))
+    correlation, n = moments.pearson()[1:], moments.sums[0, 1:]
+    known = np.isfinite(correlation) & (n > 2)
+    return float(np.average(correlation[known], weights=n[known] + 1)) if known.any() else np.nan

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from hicsr_plugin.mixture.block import Block, Expansion
-from hicsr_plugin.mixture.field import FieldSampler, gamma_bounds, with_noise
-from hicsr_plugin.mixture.model import NOISE, Parameters
-from hicsr_plugin.mixture.regression import Target
+from hicsr_plugin import _potts
+from hicsr_plugin.mixture.model import NOISE, Lattice, Parameters
+from hicsr_plugin.mixture.potts import PottsSampler, gamma_bounds, with_noise
+from hicsr_plugin.mixture.regression import Posterior, RegressionSums
 
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 MOST_SWEEPS, SWEEPS_PER_TURN = 20, 5
-LONGEST_CLIMB = 0.5
+LONGEST_STEP = 0.5
 TAU_RANGE = (1e-9, 1 - 1e-6)
 TAU_ACCEPTANCE = 0.4
 
@@ -52,14 +52,55 @@ class Draws:
         return Draws(self.parameters.map(lambda v: v[rows]), self.shares[rows], self.chains)
 
 
+class Block:
+    """A lattice with each chain's labels. Blocks do not touch, so threads can share them out."""
+
+    def __init__(self, lattice: Lattice, chains: int, rng: np.random.Generator) -> None:
+        """Start from all noise."""
+        self._likelihood, self._labels = lattice.likelihood(), lattice.all_noise(chains)
+        self._flat_labels = self._labels.reshape(chains, -1)
+        self._label_key, self._zero_key = rng.integers(2**63, size=2).tolist()
+        self._sweeps = 0
+
+    def draw_labels(self, parameters: Parameters, sweeps: int, reweigh: bool) -> np.ndarray:
+        """Redraw the labels and return their census. Reweigh unless only the field has changed."""
+        if reweigh:
+            self._tau = parameters.tau
+            self._weights = self._likelihood.weigh(parameters.beta, self._tau, parameters.phi)
+        weights = self._weights.reshape(*self._weights.shape[:2], *self._labels.shape[1:])
+        field = parameters.gamma, parameters.log_alpha
+        _potts.sweep(weights, self._labels, *field, self._label_key, self._sweeps, sweeps)
+        self._sweeps += sweeps
+        return _potts.census(self._labels, weights.shape[1])
+
+    def compare_tau(self, other: np.ndarray) -> np.ndarray:
+        """Return the log likelihood ratio of another tau, with the structural zeros summed out."""
+        shrink = (1 - other) / (1 - self._tau)
+        return self._likelihood.compare_tau(self._weights, self._flat_labels, shrink)
+
+    def draw_zeros(self, parameters: Parameters) -> tuple[np.ndarray, RegressionSums]:
+        """Draw which zeros of the noise are structural; return their number, and `expand`."""
+        taus = self._tau, parameters.tau
+        self._members, structural = self._likelihood.draw_zeros(
+            self._weights, self._flat_labels, *taus, self._zero_key, self._sweeps
+        )
+        return structural, self.expand(parameters)
+
+    def expand(self, parameters: Parameters) -> RegressionSums:
+        """Evaluate the regression of each pixel on its own component, without structural zeros."""
+        return RegressionSums(
+            *self._likelihood.expand(self._members, parameters.beta, parameters.phi)
+        )
+
+
 class Chains:
     """Draws labels, ``gamma`` and ``alpha``, structural zeros, ``tau``, ``beta`` and ``phi``."""
 
     def __init__(
         self,
         blocks: Sequence[Block],
-        target: Target,
-        field: FieldSampler | None,
+        target: Posterior,
+        field: PottsSampler | None,
         start: Parameters,
         rng: np.random.Generator,
         mapper: Mapper,
@@ -119,16 +160,16 @@ class Chains:
         self._tau_step = min(self._tau_step * change, 1)
         self.current = replace(self.current, tau=np.where(accepted, other, tau))
 
-    def _draw_regression(self, sums: Expansion, climb: bool) -> None:
+    def _draw_regression(self, sums: RegressionSums, climb: bool) -> None:
         order = np.arange(self._vector.shape[1])
         # Only the first bounded coordinate is proposed exactly, so each takes its turn there.
         self._rng.shuffle(order[: len(self._target.layout.bounds)])
-        value, forward = self._target.step(self._vector, sums, order, LONGEST_CLIMB)
+        value, forward = self._target.step(self._vector, sums, order, LONGEST_STEP)
         point, density = forward.draw(self._rng)
         vector = point[:, np.argsort(order)]
         if not climb:
             sums = self._total("expand", self._with(self.current, vector))
-            new_value, backward = self._target.step(vector, sums, order, LONGEST_CLIMB)
+            new_value, backward = self._target.step(vector, sums, order, LONGEST_STEP)
             ratio = new_value - value + backward.log_density(self._vector[:, order]) - density
             vector = np.where(self._accept(ratio)[:, None], vector, self._vector)
         self._vector, self.current = vector, self._with(self.current, vector)

@@ -1,9 +1,17 @@
-"""Whether chains agree, and how many independent draws they are worth (Vehtari et al. 2021)."""
+"""Assess a run: whether its chains agree, and how well its model fits."""
+
+from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import gammaln, ndtri, xlogy
+
+from hicsr_plugin.mixture.chains import Draws
+from hicsr_plugin.mixture.model import Lattice, Parameters
+from hicsr_plugin.mixture.regression import count_term
 
 LARGEST_R_HAT, LEAST_ESS = 1.05, 200
+
+DIC_DRAWS = 48
 
 
 def diagnose(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -39,3 +47,44 @@ def _normal_scores(values: np.ndarray) -> np.ndarray:
         _, inverse, ties = np.unique(column, return_inverse=True, return_counts=True)
         rank[:] = (np.cumsum(ties) - ties / 2)[inverse]
     return ndtri(ranks / len(flat)).reshape(values.shape)
+
+
+def deviance(lattices: Sequence[Lattice], draws: Draws) -> float:
+    """Return ``-2 * sum over pixels of log sum over k of share[k] * f_k(y)`` at the means."""
+    means = draws.parameters.mean(), draws.shares.mean(axis=0, keepdims=True)
+    return -2 * sum(float(_log_likelihood(lattice, *means).sum()) for lattice in lattices)
+
+
+def best_chain(lattices: Sequence[Lattice], draws: Draws) -> tuple[Draws, np.ndarray]:
+    """Return the chain of least `deviance`, and every chain's."""
+    each = [draws.of_chain(chain) for chain in range(draws.chains)]
+    deviances = np.array([deviance(lattices, chain) for chain in each])
+    return each[deviances.argmin()], deviances
+
+
+def effective_parameters(lattices: Sequence[Lattice], draws: Draws) -> float:
+    """Return ``trace(information @ posterior covariance)``. DIC is `deviance` plus twice this.
+
+    With the information taken as the pixels' summed outer products of scores, it is the sum of
+    the posterior variances of their log likelihoods.
+    """
+    rows = np.random.default_rng(0).permutation(len(draws.shares))[:DIC_DRAWS]
+    some = draws.parameters.map(lambda values: values[rows]), draws.shares[rows]
+    return sum(
+        float(_log_likelihood(lattice, *some).var(axis=0, ddof=1).sum()) for lattice in lattices
+    )
+
+
+def _log_likelihood(lattice: Lattice, parameters: Parameters, shares: np.ndarray) -> np.ndarray:
+    """Return it as ``[draw, present pixel]``."""
+    present, log_scale = lattice.present.ravel(), np.empty((len(shares), lattice.counts.size))
+    weights = lattice.likelihood().weigh(parameters.beta, parameters.tau, parameters.phi, log_scale)
+    mixed = (shares[:, None].astype(np.float32) @ weights)[:, 0]
+    total = (log_scale + np.log(mixed))[:, present]
+    counts, baseline = (
+        v.ravel()[present].astype(float) for v in (lattice.counts, lattice.baseline)
+    )
+    if parameters.phi.any():
+        values, inverse = np.unique(counts, return_inverse=True)
+        total += count_term(values, parameters.phi[:, None])[:, inverse]
+    return total + xlogy(counts, baseline) - gammaln(counts + 1)

@@ -6,14 +6,20 @@ from functools import cached_property
 
 import numpy as np
 
-from hicsr_plugin.mixture import dic
-from hicsr_plugin.mixture.chains import Chains, Draws, Mapper
-from hicsr_plugin.mixture.diagnostics import diagnose, is_converged
-from hicsr_plugin.mixture.model import Parameters
-from hicsr_plugin.mixture.priors import Absorbed, Reporting, wide_prior
+from hicsr_plugin.mixture.chains import Block, Chains, Draws, Mapper
+from hicsr_plugin.mixture.diagnostics import (
+    best_chain,
+    deviance,
+    diagnose,
+    effective_parameters,
+    is_converged,
+)
+from hicsr_plugin.mixture.model import NOISE, Parameters
+from hicsr_plugin.mixture.potts import PottsSampler
+from hicsr_plugin.mixture.priors import BaselineBiases, Reporting, empirical_prior, wide_prior
+from hicsr_plugin.mixture.regression import Layout, Normal, Posterior
 from hicsr_plugin.mixture.sample import Sample
 from hicsr_plugin.mixture.settings import Settings, component_names
-from hicsr_plugin.mixture.warm_up import Problem, warm_up
 
 WARM_UP, SETTLING = 80, 20
 FIRST_ROUND, GROWTH, MOST_ITERATIONS = 150, 0.3, 10_000
@@ -22,6 +28,12 @@ DISCARDED_SHARE = 0.25
 LEAST_DIC_GAIN = 5.0
 LEAST_RAISED = 1.15
 FAIR_TRIAL, ALWAYS_TRIED = 140, 4
+
+FEWEST_STARTS = 4
+# In standard deviations: phi must clear zero by this, and slopes that agree differ by less.
+CLEAR = 3.0
+# A chain whose deviance exceeds the best one's by this much is in a lesser mode.
+LESSER_MODE, LESSER_MODE_PER_PIXEL = 30.0, 0.005
 
 
 @dataclass(frozen=True)
@@ -75,11 +87,35 @@ class Fit:
         return self.is_raised & [name.startswith("signal") for name in self.components]
 
 
+@dataclass(frozen=True)
+class Problem:
+    """A sample and the settings, for one number of components."""
+
+    sample: Sample
+    settings: Settings
+    components: int
+    rng: np.random.Generator
+    mapper: Mapper
+    tick: Callable[[], object]
+
+    def chains(self, layout: Layout, prior: Normal, start: Parameters) -> Chains:
+        """Start chains at these parameters, with labels of their own."""
+        lattices, settings = self.sample.blocks, self.settings
+        streams = self.rng.spawn(len(lattices))
+        blocks = [Block(b, len(start.tau), rng) for b, rng in zip(lattices, streams, strict=True)]
+        fixed = settings.gamma is not None and settings.lone_log_odds is not None
+        field = (
+            None if fixed or self.components == 1 else PottsSampler(self.components, settings.gamma)
+        )
+        target = Posterior(layout, prior, self.sample.counts)
+        return Chains(blocks, target, field, start, self.rng, self.mapper, self.tick)
+
+
 def fit_mixture(
     sample: Sample,
     settings: Settings,
     key: int,
-    absorbed: Absorbed | None = None,
+    absorbed: BaselineBiases | None = None,
     mapper: Mapper = map,
     tick: Callable[[], object] = lambda: None,
 ) -> tuple[Fit, list[Fit]]:
@@ -87,7 +123,7 @@ def fit_mixture(
 
     To choose, `ALWAYS_TRIED` components and fewer are fitted, and more for as long as DIC falls.
     """
-    absorbed = absorbed or Absorbed.nothing(len(sample.names))
+    absorbed = absorbed or BaselineBiases.nothing(len(sample.names))
     fits: list[Fit] = []
     to_beat = np.inf
     counts = (
@@ -104,7 +140,7 @@ def fit_mixture(
     return chosen, fits
 
 
-def _fit(problem: Problem, absorbed: Absorbed, to_beat: float) -> Fit:
+def _fit(problem: Problem, absorbed: BaselineBiases, to_beat: float) -> Fit:
     sample, settings = problem.sample, problem.settings
     layout, prior, start = warm_up(problem, WARM_UP)
     names = component_names(problem.components, layout.false_signal)
@@ -127,8 +163,8 @@ def _fit(problem: Problem, absorbed: Absorbed, to_beat: float) -> Fit:
         converged,
         iterations,
         len(sample.counts),
-        dic.deviance(sample.blocks, draws),
-        dic.effective_parameters(sample.blocks, draws),
+        deviance(sample.blocks, draws),
+        effective_parameters(sample.blocks, draws),
     )
 
 
@@ -153,8 +189,8 @@ def _run(chains: Chains, sample: Sample, settings: Settings, to_beat: float) -> 
 def _is_beaten(draws: Draws, sample: Sample, to_beat: float) -> bool:
     if len(draws) < FAIR_TRIAL or to_beat == np.inf:
         return False
-    best, deviances = dic.best_chain(sample.blocks, draws)
-    return deviances.min() + 2 * dic.effective_parameters(sample.blocks, best) > to_beat
+    best, deviances = best_chain(sample.blocks, draws)
+    return deviances.min() + 2 * effective_parameters(sample.blocks, best) > to_beat
 
 
 def _raw(draws: Draws, sample: Sample) -> Draws:
@@ -172,3 +208,67 @@ def _diagnose(draws: Draws, sample: Sample) -> tuple[Parameters, Parameters, boo
     ]
     r_hat, size = (Parameters(*part) for part in zip(*results, strict=True))
     return r_hat, size, all(is_converged(*result) for result in results)
+
+
+def warm_up(problem: Problem, iterations: int) -> tuple[Layout, Normal, Parameters]:
+    """Run from scattered starts with all slopes free; return the model and where to go on from."""
+    settings, start = problem.settings, _scattered(problem)
+    terms, overdispersed = start.beta.shape[2], settings.family != "poisson"
+    layout = Layout(problem.components, terms, settings.contrast, None, overdispersed)
+    chains = problem.chains(
+        layout, empirical_prior(start.beta.mean(axis=0), settings.slope_spread), start
+    )
+    chains.run(iterations // 2, climb=True)
+    draws = chains.run(iterations - iterations // 2, climb=True)
+
+    best, deviances = best_chain(problem.sample.blocks, draws)
+    margin = LESSER_MODE + LESSER_MODE_PER_PIXEL * len(problem.sample.counts)
+    kept = np.where(
+        deviances > deviances.min() + margin, deviances.argmin(), np.arange(draws.chains)
+    )
+    phi = best.parameters.phi
+    layout = replace(
+        layout,
+        false_signal=_false_signal(best),
+        overdispersed=settings.family == "nb" or bool(phi.mean() > CLEAR * phi.std()),
+    )
+    if layout.overdispersed and settings.may_be_noise and not problem.sample.is_patchy:
+        # Without patches, a slightly raised component cannot be told from the noise's own tail.
+        least = max(np.exp(CLEAR * phi.mean() ** 0.5), settings.contrast[0])
+        layout = replace(layout, contrast=(least, np.inf))
+    prior = empirical_prior(best.parameters.beta.mean(axis=0), settings.slope_spread)
+    return layout, prior, chains.current.map(lambda values: values[kept[: settings.chains]])
+
+
+def _scattered(problem: Problem) -> Parameters:
+    """Spread the components around the pooled regression, differently for each chain."""
+    settings, sample, rng = problem.settings, problem.sample, problem.rng
+    starts = max(settings.chains, FEWEST_STARTS)
+    shape = (starts, problem.components)
+    steps = rng.uniform(1.5, 3, shape) * sample.spread / problem.components
+    levels = steps.clip(*np.log(settings.contrast)).cumsum(axis=1)
+    levels -= levels[:, :1]
+    # The bulk of the pixels is noise in the first start, and the top component in the last,
+    # unless the signal is known to be rare.
+    highest = 1 if settings.lone_log_odds is None else 0.1
+    beta = np.tile(sample.pooled, (*shape, 1))
+    beta[..., 0] += levels - levels[:, -1:] * np.linspace(0.1, highest, starts)[:, None]
+    gamma, log_alpha = rng.uniform(0.2, 0.8, starts), np.zeros(shape)
+    if problem.components == 1:
+        gamma[:] = 0
+    elif settings.gamma is not None:
+        gamma[:] = settings.gamma
+        if settings.lone_log_odds is not None:
+            log_alpha[:, 1:] = settings.lone_log_odds + 4 * settings.gamma
+    tau, phi = rng.uniform(0.01, 0.3, starts), rng.uniform(0.01, 0.1, starts)
+    return Parameters(beta, tau, phi, gamma, log_alpha)
+
+
+def _false_signal(draws: Draws) -> int | None:
+    """Choose the lowest raised component whose slopes agree with the noise's, or the lowest."""
+    beta = draws.parameters.beta
+    if beta.shape[1] < 3:
+        return None
+    gaps = beta[:, 1:, 1:] - beta[:, [NOISE], 1:]
+    squares = (gaps.mean(axis=0) ** 2 / (gaps.var(axis=0) + 1e-30)).sum(axis=1)
+    return 1 + int((squares <= CLEAR**2 * gaps.shape[2]).argmax())

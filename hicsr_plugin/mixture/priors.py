@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hicsr_plugin.errors import InputError
+from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.mixture.regression import Normal
 from hicsr_plugin.mixture.sample import Sample
 
@@ -15,7 +15,7 @@ WIDE = 3.0
 
 
 @dataclass(frozen=True)
-class Absorbed:
+class BaselineBiases:
     """The regression of the baseline itself on the raw covariates, and its uncertainty.
 
     A reported coefficient is the sum of this and the component's own.
@@ -25,7 +25,7 @@ class Absorbed:
     covariance: np.ndarray
 
     @classmethod
-    def nothing(cls, terms: int) -> "Absorbed":
+    def nothing(cls, terms: int) -> "BaselineBiases":
         """Describe a baseline of ones."""
         return cls(np.zeros(terms), np.zeros((terms, terms)))
 
@@ -63,7 +63,7 @@ class Reporting:
     def __init__(
         self,
         sample: Sample,
-        absorbed: Absorbed,
+        absorbed: BaselineBiases,
         components: Sequence[str],
         priors: Mapping[tuple[str, str], tuple[float, float]],
     ) -> None:

@@ -4,14 +4,80 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import digamma, gammaln
+from scipy.special import digamma, gammaln, log_ndtr, ndtri_exp
 
-from hicsr_plugin.mixture.block import Expansion
 from hicsr_plugin.mixture.model import NOISE
-from hicsr_plugin.mixture.proposal import Proposal
 
 # A normal prior on log phi, as mean and standard deviation.
 LOG_PHI_PRIOR = (np.log(0.05), 2.0)
+
+
+@dataclass(frozen=True)
+class RegressionSums:
+    """A regression's log likelihood, with its gradient and Fisher information, for each chain.
+
+    Terms that involve the counts and ``phi`` alone are left to the caller.
+    """
+
+    value: np.ndarray
+    gradient: np.ndarray
+    information: np.ndarray
+    """For each component, the upper triangle of its matrix."""
+    log_phi: np.ndarray
+    """The gradient and the information."""
+
+    def __add__(self, other: "RegressionSums") -> "RegressionSums":
+        """Join the sums of two blocks."""
+        return RegressionSums(*map(np.add, vars(self).values(), vars(other).values()))
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A normal for each chain, whose first coordinates are drawn in turn within ``bounds``.
+
+    A posterior that presses against a bound would reject nearly all of a plain normal's draws.
+    """
+
+    mean: np.ndarray
+    root: np.ndarray
+    """The lower Cholesky factor of the covariance."""
+    bounds: np.ndarray
+    """The least and the greatest value of each of the first coordinates."""
+
+    def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return a point for each chain, and its `log_density`."""
+        normal, log_mass = rng.standard_normal(self.mean.shape), np.zeros(len(self.mean))
+        for index in range(len(self.bounds)):
+            sign, log_top, share = self._interval(normal, index)
+            normal[:, index] = sign * ndtri_exp(log_top + np.log1p(-share * rng.random(len(sign))))
+            log_mass += log_top + np.log(share)
+        point = self.mean + (self.root @ normal[..., None])[..., 0]
+        bounded = point[:, : len(self.bounds)]
+        np.clip(bounded, *self.bounds.T, out=bounded)
+        return point, self._unbounded(normal) - log_mass
+
+    def log_density(self, point: np.ndarray) -> np.ndarray:
+        """Return the log density of a point within the bounds, up to a constant."""
+        normal = np.linalg.solve(self.root, (point - self.mean)[..., None])[..., 0]
+        density = self._unbounded(normal)
+        for index in range(len(self.bounds)):
+            _, log_top, share = self._interval(normal, index)
+            density -= log_top + np.log(share)
+        return density
+
+    def _unbounded(self, normal: np.ndarray) -> np.ndarray:
+        return -(normal**2 / 2 + np.log(self.root.diagonal(0, 1, 2))).sum(axis=1)
+
+    def _interval(self, normal: np.ndarray, index: int) -> tuple[np.ndarray, ...]:
+        """Standardise one coordinate's bounds, mirrored into the lower tail, which is precise.
+
+        Returns the mirror's sign, the log mass below the interval's top, and its share of that.
+        """
+        centre = self.mean[:, index] + (self.root[:, index, :index] * normal[:, :index]).sum(axis=1)
+        low, high = (self.bounds[index, :, None] - centre) / self.root[:, index, index]
+        log_top = log_ndtr(np.minimum(high, -low))
+        share = -np.expm1(log_ndtr(np.minimum(low, -high)) - log_top)
+        return np.where(high <= -low, 1, -1), log_top, share
 
 
 @dataclass(frozen=True)
@@ -85,7 +151,7 @@ class Normal:
         return Normal(self.precision + other.precision, self.pull + other.pull)
 
 
-class Target:
+class Posterior:
     """The posterior of the vector, given the labels and the structural zeros."""
 
     def __init__(self, layout: Layout, prior: Normal, counts: np.ndarray) -> None:
@@ -102,7 +168,7 @@ class Target:
         self._to_matrix = (halves + halves.swapaxes(2, 3)).reshape(-1, rows.shape[2] ** 2)
 
     def step(
-        self, vector: np.ndarray, sums: Expansion, order: np.ndarray, longest: float = np.inf
+        self, vector: np.ndarray, sums: RegressionSums, order: np.ndarray, longest: float = np.inf
     ) -> tuple[np.ndarray, Proposal]:
         """Return the log posterior, and a normal around one step of Fisher scoring from here.
 

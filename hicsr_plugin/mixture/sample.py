@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hicsr_plugin.errors import InputError
-from hicsr_plugin.mixture.lattice import Lattice
+from hicsr_plugin.core.errors import InputError
+from hicsr_plugin.mixture.model import Lattice
 
 BLOCK_PIXELS = 8000
 LEAST_SPREAD, LEAST_EIGENVALUE = 1e-5, 1e-4

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf
 from numbers import Integral
 
-from hicsr_plugin.errors import InputError, require_between
+from hicsr_plugin.core.errors import InputError, require_between
 
 MOST_COMPONENTS = 6
 LARGEST_GAMMA = 2.0

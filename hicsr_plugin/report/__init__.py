@@ -1,1 +1,1 @@
-"""Pictures of maps and calls."""
+"""Figures, and the HTML page that holds them."""

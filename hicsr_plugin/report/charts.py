@@ -1,15 +1,33 @@
-"""The charts of the two reports."""
+"""The charts of the reports, and the look that all figures share."""
 
 from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hicsr_plugin.report.style import BLUE, COLOURS, GREY, styled
+BLUE, GREY = "#0050e0", "#8a8a8a"
+COLOURS = (BLUE, "#d02020", "#109040", "#8040c0", "#00a0b0", "#e060a0")
+STYLE: Any = {
+    # Labels hold users' names, in which a dollar sign is no formula.
+    "text.parse_math": False,
+    # Text stays text, which journals and drawing programs need.
+    "pdf.fonttype": 42,
+    "svg.fonttype": "none",
+}
+styled = rc_context(STYLE)
 
 MOST_COLUMNS = 4
+
+
+@styled
+def save(figure: Figure, target: Path | IO[bytes], kind: str, dpi: int = 300) -> None:
+    """Write a figure as ``png``, ``pdf`` or ``svg``."""
+    figure.savefig(target, format=kind, dpi=dpi)
 
 
 @styled
@@ -112,3 +130,22 @@ def _log_scale(axis: Axes, sides: str) -> None:
         axis.set(**{f"{side}scale": "log"})
         getattr(axis, f"{side}axis").set_major_formatter("{x:g}")
         getattr(axis, f"{side}axis").set_minor_formatter("")
+
+
+def plot_losses(history: pd.DataFrame, raw_validation: float | None) -> Figure:
+    """Draw a panel for each loss of each phase, with the raw map's error if it is known."""
+    panels = [
+        (phase, name, rows)
+        for phase, rows in history.groupby("phase", sort=False)
+        for name in rows.drop(columns=["phase", "step", "hardware"]).dropna(axis=1, how="all")
+    ]
+    figure = Figure(figsize=(3.2 * len(panels), 3))
+    axes = figure.subplots(1, len(panels), squeeze=False)[0]
+    figure.subplots_adjust(left=0.25 / len(panels), right=0.98, bottom=0.17, wspace=0.35)
+    for axis, (phase, name, rows) in zip(axes, panels, strict=True):
+        axis.plot(rows["step"], rows[name], marker=".")
+        axis.set(title=f"{phase}: {name}", xlabel="step")
+        if name == "validation" and raw_validation is not None:
+            axis.axhline(raw_validation, color="grey", linestyle="--", label="raw map")
+            axis.legend()
+    return figure

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from hicsr_plugin.report.style import BLUE, styled
+from hicsr_plugin.report.charts import BLUE, styled
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from hicsr_plugin.report.style import save
+from hicsr_plugin.report.charts import save
 
 DPI, SCREEN_DPI = 160, 90
 HEAD = """<!DOCTYPE html>

@@ -1,14 +1,15 @@
 """Mark pairs of bins as inside or outside a domain, and as promoter, gene or other."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hicsr_plugin.errors import InputError
-from hicsr_plugin.tracks.genome import Genome
+from hicsr_plugin.core.errors import InputError
+from hicsr_plugin.core.genome import Genome
 from hicsr_plugin.tracks.intervals import BED, format_of
 
 UPSTREAM, DOWNSTREAM = 200, 50
@@ -17,26 +18,20 @@ GENE_FEATURES = r"(?i).*(gene|transcript|RNA)"
 
 
 class Annotation:
-    """Adds columns to tables of calls, and counts what it has marked."""
+    """The domains and the genes on a map's bins, either of which may be absent."""
 
     def __init__(self, genome: Genome, tads: Path | None, genes: Path | None) -> None:
         """Read the files, or raise `InputError`."""
         self._reach = None if tads is None else _domain_reach(tads, genome)
         self._kinds = None if genes is None else _bin_kinds(genes, genome)
-        self._domains: Counter[str] = Counter()
-        self._pairs = np.zeros((len(KINDS), len(KINDS)), int)
 
     def mark(self, first: np.ndarray, second: np.ndarray) -> dict[str, np.ndarray]:
         """Return the columns for these pairs of genome-wide bins."""
         columns = {}
         if self._reach is not None:
-            inside = self._reach[first] >= second
-            self._domains.update(inside=int(inside.sum()), outside=int((~inside).sum()))
-            columns["domain"] = np.where(inside, "inside", "outside")
+            columns["domain"] = np.where(self._reach[first] >= second, "inside", "outside")
         if self._kinds is not None:
-            kinds = self._kinds[first], self._kinds[second]
-            np.add.at(self._pairs, (np.minimum(*kinds), np.maximum(*kinds)), 1)
-            columns |= {"anchor1": KINDS[kinds[0]], "anchor2": KINDS[kinds[1]]}
+            columns |= {"anchor1": KINDS[self._kinds[first]], "anchor2": KINDS[self._kinds[second]]}
         return columns
 
     def domains(self, first: int, stop: int) -> np.ndarray:
@@ -46,14 +41,21 @@ class Annotation:
         starts = np.flatnonzero(np.diff(self._reach[:stop], prepend=-1) > 0)
         return np.c_[starts, self._reach[starts]][self._reach[starts] >= first]
 
-    def summary(self) -> dict[str, Any]:
-        """Return the number and the share of the calls in each class."""
-        groups = {}
-        if self._reach is not None:
-            groups["domain"] = {name: self._domains[name] for name in ("inside", "outside")}
-        if self._kinds is not None:
-            pairs = zip(*np.triu_indices(len(KINDS)), strict=True)
-            groups["anchors"] = {f"{KINDS[a]}-{KINDS[b]}": int(self._pairs[a, b]) for a, b in pairs}
+    def summary(self, pairs: Iterable[np.ndarray]) -> dict[str, Any]:
+        """Return the number and the share of the calls in each class.
+
+        The calls come in at least one part, each with the first bins and the second bins.
+        """
+        groups: dict[str, Counter[str]] = defaultdict(Counter)
+        for first, second in () if self._reach is None and self._kinds is None else pairs:
+            if self._reach is not None:
+                inside = int((self._reach[first] >= second).sum())
+                groups["domain"].update(inside=inside, outside=len(first) - inside)
+            if self._kinds is not None:
+                low, high = np.sort([self._kinds[first], self._kinds[second]], axis=0)
+                for a, b in zip(*np.triu_indices(len(KINDS)), strict=True):
+                    count = int(((low == a) & (high == b)).sum())
+                    groups["anchors"][f"{KINDS[a]}-{KINDS[b]}"] += count
         return {
             group: {
                 name: {"calls": count, "share": count / max(sum(counts.values()), 1)}
@@ -65,7 +67,7 @@ class Annotation:
 
 def _domain_reach(path: Path, genome: Genome) -> np.ndarray:
     """Return for each bin the last bin that overlaps a domain with it, or -1."""
-    reach = np.full(len(genome.source.bins), -1)
+    reach = np.full(len(genome.bins), -1)
     for hits in genome.overlaps(path, format_of(path).read(path)):
         np.maximum.at(reach, hits["bin"], hits.groupby(level=0)["bin"].transform("max"))
     if (reach <= np.arange(len(reach)) + 1).all():
@@ -88,7 +90,7 @@ def _bin_kinds(path: Path, genome: Genome) -> np.ndarray:
     )
     if promoters.empty:
         raise InputError(f"{path} gives no gene a strand, so its promoters are unknown")
-    kinds = np.full(len(genome.source.bins), 2)
+    kinds = np.full(len(genome.bins), 2)
     for kind, table in ((1, genes), (0, promoters)):
         for hits in genome.overlaps(path, [table]):
             kinds[hits["bin"]] = kind

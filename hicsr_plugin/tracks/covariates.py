@@ -6,10 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import py2bit
 import pybigtools
+import pyfastx
 
-from hicsr_plugin.errors import InputError, some
-from hicsr_plugin.tracks.genome import Genome
+from hicsr_plugin.core.errors import InputError, some
+from hicsr_plugin.core.genome import Genome
+from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.tracks.intervals import (
     BED,
     BEDGRAPH,
@@ -18,7 +21,7 @@ from hicsr_plugin.tracks.intervals import (
     format_of,
     is_table_of_values,
 )
-from hicsr_plugin.tracks.sequence import gc_content, is_sequence
+from hicsr_plugin.tracks.text import opened
 
 log = logging.getLogger(__name__)
 
@@ -27,16 +30,18 @@ NOT_TRANSPOSONS = r"Simple_repeat|Low_complexity|Satellite|(r|t|sc|sn|srp)?RNA|A
 # In a GFF, the parts of an element name it as their parent, and RepeatMasker names each motif.
 PARTS_AND_SIMPLE_REPEATS = r"(?:^|;)Parent=|Motif:(?:\([ACGT]+\)n|[ACGT]+[-_]rich)"
 
+BASES_PER_PART = 2**18
 
-def read_covariate(name: str, path: Path | None, genome: Genome) -> np.ndarray:
+
+def read_covariate(name: str, path: Path | None, source: ContactMap) -> np.ndarray:
     """Return a signal's mean in each bin, or the number of intervals that overlap it.
 
     A signal is zero where its track has a gap, except for ``gc``, which is then unknown. Unknown
     values, and chromosomes that the file lacks, are NaN.
     """
-    is_gc = name == "gc"
+    is_gc, genome = name == "gc", source.genome
     if path is None:
-        values, how = _bin_column(name, genome), "a column of the map's bins"
+        values, how = _bin_column(name, source), "a column of the map's bins"
     elif is_sequence(path):
         if not is_gc:
             raise InputError(
@@ -63,19 +68,19 @@ def read_covariate(name: str, path: Path | None, genome: Genome) -> np.ndarray:
     return values / 100 if is_gc and (values > 1).any() else values
 
 
-def _bin_column(name: str, genome: Genome) -> np.ndarray:
-    bins = genome.source.store.bin_columns()
+def _bin_column(name: str, source: ContactMap) -> np.ndarray:
+    bins = source.store.bin_columns()
     numeric = list(bins.select_dtypes(["number", "bool"]))
     if name not in numeric:
         raise InputError(
-            f"the bins of {genome.source.uri} have no column of numbers named {name} (they have "
+            f"the bins of {source.uri} have no column of numbers named {name} (they have "
             f"{some(numeric) or 'none'}); a track is given as NAME=FILE"
         )
     return bins[name].to_numpy(float, copy=True)
 
 
 def _bigwig_means(path: Path, genome: Genome, skip_gaps: bool) -> np.ndarray:
-    means, size = np.full(len(genome.source.bins), np.nan), genome.source.bin_size
+    means, size = np.full(len(genome.bins), np.nan), genome.bin_size
     try:
         with path.open("rb") as stream, pybigtools.open(stream) as file:
             genome.require_match(path, list(file.chroms()))
@@ -100,7 +105,7 @@ def _bigwig_means(path: Path, genome: Genome, skip_gaps: bool) -> np.ndarray:
 
 
 def _bedgraph_means(path: Path, genome: Genome, skip_gaps: bool) -> np.ndarray:
-    bins = genome.source.bins
+    bins = genome.bins
     totals, known, listed = np.zeros((3, len(bins)))
     for hits in genome.overlaps(path, BEDGRAPH.read(path, "value")):
         place, bases, value = (hits[name].to_numpy() for name in ("bin", "bases", "value"))
@@ -121,7 +126,7 @@ def _counts(path: Path, kind: Format, genome: Genome) -> np.ndarray:
                 chunk = chunk[~chunk["tags"].str.contains(PARTS_AND_SIMPLE_REPEATS)]
             yield chunk.drop_duplicates(BED)
 
-    counts = np.zeros(len(genome.source.bins))
+    counts = np.zeros(len(genome.bins))
     for hits in genome.overlaps(path, elements()):
         counts += np.bincount(hits["bin"], minlength=len(counts))
     return _where_listed(counts, counts, genome)
@@ -129,5 +134,54 @@ def _counts(path: Path, kind: Format, genome: Genome) -> np.ndarray:
 
 def _where_listed(values: np.ndarray, listed: np.ndarray, genome: Genome) -> np.ndarray:
     """Set to NaN the chromosomes on which nothing is listed."""
-    totals = pd.Series(listed).groupby(genome.source.bins["chrom"], observed=True).transform("sum")
+    totals = pd.Series(listed).groupby(genome.bins["chrom"], observed=True).transform("sum")
     return np.where(totals > 0, values, np.nan)
+
+
+def is_sequence(path: Path) -> bool:
+    """Return whether a file is 2bit or FASTA."""
+    with opened(path) as stream:
+        return path.suffix.lower() == ".2bit" or stream.read(1000).lstrip().startswith(">")
+
+
+def gc_content(path: Path, genome: Genome) -> np.ndarray:
+    """Return the share of G and C among each bin's known bases, or NaN where none is known."""
+    content, names = np.full(len(genome.bins), np.nan), []
+    for name, sequence in _sequences(path):
+        names.append(name)
+        if (number := genome.number(name)) < 0:
+            continue
+        (bins, start, end), size = genome.extent(number), genome.bin_size
+        if abs(len(sequence) - end) >= size:
+            raise InputError(
+                f"{name} has {len(sequence):,} bp in {path} and {end:,} in the map; give the "
+                "assembly that the map was built on, or a track of GC content"
+            )
+        step = max(BASES_PER_PART // size, 1)
+        for first in range(bins.start, bins.stop, step):
+            n_bins, position = min(step, bins.stop - first), start + (first - bins.start) * size
+            part = sequence[position : position + n_bins * size]
+            content[first : first + n_bins] = _shares(part.ljust(n_bins * size), n_bins)
+    genome.require_match(path, names)
+    return content
+
+
+def _shares(sequence: str, n_bins: int) -> np.ndarray:
+    bases = np.frombuffer(sequence.encode("ascii", "replace"), np.uint8).reshape(n_bins, -1) | 0x20
+    gc, at = (
+        ((bases == ord(one)) | (bases == ord(other))).sum(axis=1, dtype=np.int32)
+        for one, other in ("gc", "at")
+    )
+    return gc / np.where(gc + at, gc + at, np.nan)
+
+
+def _sequences(path: Path) -> Iterator[tuple[str, str]]:
+    """Stream the sequences. Nothing is indexed, so the file's folder may be read-only."""
+    try:
+        if path.suffix.lower() == ".2bit":
+            with py2bit.open(str(path)) as file:
+                yield from ((name, file.sequence(name)) for name in file.chroms())
+        else:
+            yield from pyfastx.Fastx(str(path), format="fasta")
+    except (RuntimeError, UnicodeError) as error:
+        raise InputError(f"{path} cannot be read as a genome: {error}") from error

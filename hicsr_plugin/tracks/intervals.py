@@ -15,6 +15,9 @@ BEDPE = [f"{name}{side}" for side in "12" for name in BED]
 STRANDS = ("+", "-", ".", "?")
 
 
+_BED = {"chrom": 0, "start": 1, "end": 2}
+
+
 @dataclass(frozen=True)
 class Format:
     """Where a format keeps each column, and the number of its first base."""
@@ -29,7 +32,6 @@ class Format:
             yield chunk.assign(start=chunk["start"] - self.origin)
 
 
-_BED = {"chrom": 0, "start": 1, "end": 2}
 PLAIN_BED = Format(_BED)
 STRANDED_BED = Format(_BED | {"strand": 5})
 BEDGRAPH = Format(_BED | {"value": 3})

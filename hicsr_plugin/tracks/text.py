@@ -12,7 +12,7 @@ from typing import IO
 
 import pandas as pd
 
-from hicsr_plugin.errors import InputError
+from hicsr_plugin.core.errors import InputError
 
 CHARACTERS_PER_CHUNK = 2**24
 HEAD_ROWS, MOST_HEADER_ROWS = 50, 2

@@ -1,0 +1,172 @@
+"""The plot and the report of a search."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from hicsr_plugin.call.biases import bias_table
+from hicsr_plugin.call.foci import HALO, read_with_halo
+from hicsr_plugin.call.search import Findings
+from hicsr_plugin.core.band import Entries, patches
+from hicsr_plugin.core.genome import Stretch, spread
+from hicsr_plugin.io.contact_map import ContactMap
+from hicsr_plugin.io.formats import METADATA_KEY
+from hicsr_plugin.mixture.fit import Fit
+from hicsr_plugin.report.charts import (
+    plot_bars,
+    plot_biases,
+    plot_distances,
+    plot_pileup,
+    plot_traces,
+    save,
+)
+from hicsr_plugin.report.heatmaps import Frame, compare_maps
+from hicsr_plugin.report.page import Page
+from hicsr_plugin.report.pictures import Pictures, extent, fullest_window, read_region, square
+from hicsr_plugin.tracks.annotation import Annotation
+
+PILE_REACH, PILE_STRETCH_BINS, PILE_BINS = 10, 500, 20_000
+PILE_DISTANCE, PILE_CALLS_PER_STRETCH = 500, 500
+TRACE_POINTS = 400
+
+
+class CallPictures:
+    """Draws a finished search. Its calls are streamed, since contacts may be too many to hold."""
+
+    def __init__(
+        self,
+        source: ContactMap,
+        found: Findings,
+        record: Mapping[str, Any],
+        cool: Path,
+        annotation: Annotation,
+    ) -> None:
+        """Count the calls by bin and by distance. ``cool`` holds the probabilities."""
+        self._source, self._stored = source, ContactMap(cool, as_reads=False)
+        self._search, self._fit, self._pairs = found.search, found.fit, found.pairs
+        self._record, self._annotation = record, annotation
+        self._by_bin = np.zeros(len(source.bins))
+        self._by_distance = np.zeros(found.search.distances.stop)
+        for first, second in found.pairs():
+            np.add.at(self._by_bin, np.r_[first, second], 1)
+            np.add.at(self._by_distance, second - first, 1)
+
+    def draw(self, pictures: Pictures, paths: list[Path], warnings: Sequence[str]) -> None:
+        """Write `Pictures.files` to ``paths``."""
+        weights = self._by_bin.copy()
+        for chromosome, fitted in self._search.chromosomes.items():
+            weights[chromosome.offset :][: chromosome.n_bins] += 1e-3 * (
+                fitted.expected.coverage > 0
+            )
+        figure = self._heat_map(
+            pictures.region or fullest_window(self._search.spans.values(), weights)
+        )
+        if pictures.plot:
+            save(figure, paths[0], pictures.plot_format)
+        if pictures.report:
+            self._page(figure, warnings).write(paths[-1])
+
+    def _heat_map(self, region: Stretch) -> Figure:
+        source, offset = self._source, region.chromosome.offset
+        counts = {"Reads": square(region, read_region(source, region))}
+        if source.is_enhanced:
+            estimates = read_region(ContactMap(source.uri, as_reads=False), region)
+            scale = source.metadata[METADATA_KEY]["scale"]
+            counts["Enhanced"] = square(region, estimates) / scale
+        chances = {"Signal": square(region, read_region(self._stored, region), peaks=True)}
+        rings = {}
+        if self._record["mode"] == "loops":
+            pairs = np.hstack(list(self._pairs())).T
+            inside = ((pairs >= region.offset) & (pairs < region.offset + region.n_bins)).all(
+                axis=1
+            )
+            places = source.bins["start"].to_numpy()[pairs[inside]] + source.bin_size / 2
+            rings = dict.fromkeys([*counts, *chances], places)
+        else:
+            calls = (Entries(a - offset, b - a, np.ones(len(a))) for a, b in self._pairs())
+            chances["Contacts listed"] = square(region, calls, peaks=True)
+        first, last = self._annotation.domains(region.offset, region.offset + region.n_bins).T
+        domains = np.c_[source.bins["start"].to_numpy()[first], source.bins["end"].to_numpy()[last]]
+        return compare_maps(Frame(*extent(source, region)), counts, rings, chances, domains)
+
+    def _page(self, heat_map: Figure, warnings: Sequence[str]) -> Page:
+        record, mode, size = self._record, self._record["mode"], self._source.bin_size
+        facts = {
+            mode.capitalize(): f"{record[mode]:,} at a false discovery rate of {record['fdr']:g}",
+            "Searched": record["region"] or ", ".join(record["chromosomes"] or ["all chromosomes"]),
+            "Bin size": f"{size:,} bp, up to {record['max_distance']:,} bp apart",
+            "Made by": f"hicZipCall {record['version']}, seed {record['seed']}",
+        }
+        page = Page(f"{mode.capitalize()} of {self._source.name}", facts)
+        for text in warnings:
+            page.warn(text)
+        text = "The reads, and each pixel's probability of being signal."
+        page.section("Heat map", text + " Loops are ringed." * (mode == "loops"), heat_map)
+        if record[mode]:
+            folds, count = self._pile_up()
+            text = (
+                f"Reads over those expected from coverage and distance, around {count:,} calls. "
+                "They were chosen for their reads, so the centre is no independent proof."
+            )
+            page.section("Pile-up", text, plot_pileup(folds, size))
+            text = "Distance is that between the two anchors."
+            page.section("Calls by distance", text, plot_distances(self._by_distance, size))
+            bars = [
+                plot_bars({k: 100 * v["share"] for k, v in c.items()}, "% of calls", "{:.1f}")
+                for c in record["annotation"].values()
+            ]
+            text = "Shares of the list." if bars else "Give --tads or --genes to see this."
+            page.section("Calls by annotation", text, *bars)
+        if self._fit:
+            self._describe_fit(page, self._fit)
+        return page
+
+    def _describe_fit(self, page: Page, fit: Fit) -> None:
+        table, sampler = bias_table(fit), self._record["sampler"]
+        text = "Change in log count for a unit of log(1 + x), with 90% (thick) and 95% intervals."
+        page.section("Biases", text, plot_biases(table), table)
+        drawn = fit.draws.parameters
+        traces = {
+            f"{fit.components[k]}: {fit.coefficients[c]}": drawn.beta[:, k, c]
+            for k, c in np.ndindex(drawn.beta.shape[1:])
+        }
+        traces |= {
+            f"{n}: log alpha": a for n, a in zip(fit.components, drawn.log_alpha.T, strict=True)
+        }
+        traces |= {"tau": drawn.tau, "gamma": drawn.gamma, "phi": drawn.phi}
+        rows = np.arange(0, len(fit.draws), -(-len(fit.draws) // TRACE_POINTS))
+        moving = {k: v.reshape(len(fit.draws), -1)[rows] for k, v in traces.items() if np.ptp(v)}
+        text = (
+            f"Each chain has a colour, and they should overlap. R-hat is up to "
+            f"{sampler['largest_r_hat']:.2f}, and the effective sample size from "
+            f"{sampler['least_ess']:.0f}. Coefficients are shown without what the baseline holds."
+        )
+        figure = plot_traces(moving, rows + sampler["burn_in"])
+        page.section(
+            "Trace plots", text, figure, pd.DataFrame(self._record["dic"]).round(1).astype(str)
+        )
+
+    def _pile_up(self) -> tuple[np.ndarray, int]:
+        """Return summed reads over summed expected reads around a sample of the calls."""
+        search, rng = self._search, np.random.default_rng(0)
+        busy = [
+            s
+            for s in search.stretches(PILE_STRETCH_BINS)
+            if self._by_bin[s.offset :][: s.n_bins].any()
+        ]
+        share = min(PILE_CALLS_PER_STRETCH * len(busy) / self._by_distance.sum(), 1)
+        first, second = np.hstack([p[:, rng.random(p.shape[1]) < share] for p in self._pairs()])
+        sums, count = np.zeros((2, 2 * PILE_REACH + 1, 2 * PILE_REACH + 1)), 0
+        for stretch in spread(busy, PILE_BINS):
+            rows, distances = first - stretch.offset, second - first
+            own = (rows >= 0) & (rows < stretch.n_bins) & (distances <= PILE_DISTANCE)
+            width = int(distances[own].max(initial=0)) + 2 * PILE_REACH + 1
+            local = read_with_halo(search.chromosomes[stretch.chromosome], stretch, width)
+            for total, band in zip(sums, (local.counts, local.expected), strict=True):
+                total += patches(band, rows[own] + HALO, distances[own], PILE_REACH).sum(axis=0)
+            count += int(own.sum())
+        return sums[0] / np.maximum(sums[1], 1e-30), count

@@ -1,0 +1,162 @@
+"""Fit the expected model to a map's chromosomes, with their outliers set aside."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from hicsr_plugin.core.background import LocalBackground, local_background
+from hicsr_plugin.core.band import Entries, entries, outer, window
+from hicsr_plugin.core.expected import Expected, Tally, fit_band, fit_expected
+from hicsr_plugin.core.genome import Chromosome, Stretch, split
+from hicsr_plugin.core.outliers import NO_OUTLIERS, RING, add_outliers, outlier_bins, split_outliers
+from hicsr_plugin.core.runner import Chore, Runner
+from hicsr_plugin.core.tiles import Scale
+
+log = logging.getLogger(__name__)
+
+# A chromosome with fewer bins than this is too short to show a distance decay of its own.
+SHORT_BINS = 500
+# One outlier bin can hide a lesser one, so a chromosome is read again, up to this many times.
+MOST_REREADS = 4
+PIXELS_PER_STRETCH = 2_000_000
+
+
+class BandSource(Protocol):
+    """What the fit needs of a map. `ContactMap` is one."""
+
+    chromosomes: list[Chromosome]
+
+    def band(self, chromosome: Chromosome, start: int, stop: int, width: int) -> np.ndarray:
+        """Read rows ``start`` to ``stop`` of a chromosome's band."""
+
+
+@dataclass(frozen=True)
+class FittedChromosome:
+    """A chromosome's reads with their expected model: what enhancing and calling start from."""
+
+    read_raw: Callable[[int, int, int], np.ndarray]
+    """Takes ``start``, ``stop`` and ``width``, and returns those rows of the band."""
+    expected: Expected
+    outliers: Entries = NO_OUTLIERS
+    """The reads that were set aside to fit the model."""
+    scale: Scale = Scale()
+    """Only hicGAN's generator uses this."""
+    reads_per_contact: float = 1.0
+    """Above 1 where reads are duplicated, and so are less evidence than their number suggests."""
+
+    @classmethod
+    def from_band(cls, counts: np.ndarray, scale: Scale = Scale()) -> "FittedChromosome":
+        """Treat a band in memory as a whole chromosome."""
+
+        def read(start: int, stop: int, width: int) -> np.ndarray:
+            return window(window(counts, start, stop).T, 0, width).T
+
+        return cls(read, fit_band(counts), scale=scale)
+
+    def thinned(self, counts: np.ndarray, share: float) -> "FittedChromosome":
+        """Fit ``counts``, which hold this share of the reads of some part of the chromosome."""
+        part = self.from_band(counts, replace(self.scale, largest=share * self.scale.largest))
+        return replace(part, reads_per_contact=self.reads_per_contact)
+
+    def is_covered(self, stretch: Stretch) -> bool:
+        """Return whether any bin of a stretch of this chromosome holds reads."""
+        return bool(self.expected.coverage[stretch.start : stretch.stop].any())
+
+    def read(self, start: int, stop: int, width: int) -> np.ndarray:
+        """Read rows of the band, without the outliers."""
+        return add_outliers(self.read_raw(start, stop, width), start, self.outliers, -1)
+
+    def read_with_background(self, start: int, stop: int, width: int) -> LocalBackground:
+        """Read rows of the band, and estimate the local background of their pixels."""
+        expected = self.expected.rows(start, stop).band(stop - start, range(width))
+        return local_background(self.read(start, stop, width), expected)
+
+
+def fit_map(
+    source: BandSource,
+    chromosomes: Sequence[Chromosome],
+    width: int,
+    runner: Runner,
+    meanwhile: Chore | None = None,
+) -> dict[Chromosome, FittedChromosome]:
+    """Fit each chromosome, and call ``meanwhile`` while the threads read it.
+
+    A long chromosome has a decay of its own. Short ones share one, fitted to all the short ones
+    in the file, so a chromosome's model does not depend on which others were asked for.
+    """
+    groups = [[chromosome] for chromosome in chromosomes if chromosome.n_bins >= SHORT_BINS]
+    if len(groups) < len(chromosomes):
+        groups.append([other for other in source.chromosomes if other.n_bins < SHORT_BINS])
+    widths = {member: width for group in groups for member in group}
+    tallies, outliers = tally_map(source, widths, runner, meanwhile)
+    models = fit_groups(tallies, groups)
+    return {
+        c: FittedChromosome(partial(source.band, c), models[c], outliers[c]) for c in chromosomes
+    }
+
+
+def fit_groups(
+    tallies: Mapping[Chromosome, Tally], groups: Sequence[Sequence[Chromosome]]
+) -> dict[Chromosome, Expected]:
+    """Fit one decay to each group of chromosomes."""
+    models: dict[Chromosome, Expected] = {}
+    for group in groups:
+        # By name, so that the order of chromosomes in the file changes no rounding.
+        ordered = sorted(group, key=lambda member: member.name)
+        models.update(zip(ordered, fit_expected([tallies[one] for one in ordered]), strict=True))
+    return models
+
+
+def tally_map(
+    source: BandSource,
+    widths: Mapping[Chromosome, int],
+    runner: Runner,
+    meanwhile: Chore | None = None,
+) -> tuple[dict[Chromosome, Tally], dict[Chromosome, Entries]]:
+    """Tally each chromosome's band of this width, and return too the reads that were set aside."""
+    members = list(widths)
+    masked = {member: np.zeros(member.n_bins, bool) for member in members}
+    tallies, outliers = _tally_all(source, masked, widths, runner, meanwhile)
+    for _ in range(MOST_REREADS):
+        found = {member: outlier_bins(tallies[member].bin_reads) for member in members}
+        members = [member for member in members if found[member].any()]
+        if not members:
+            break
+        changed = {member: masked[member] | found[member] for member in members}
+        new_tallies, new_outliers = _tally_all(source, changed, widths, runner)
+        masked, tallies, outliers = masked | changed, tallies | new_tallies, outliers | new_outliers
+    if count := sum(int(bins.sum()) for bins in masked.values()):
+        log.info("Bins set aside for holding over ten times their neighbours' reads: %d", count)
+    return tallies, outliers
+
+
+def _tally_all(
+    source: BandSource,
+    masked: Mapping[Chromosome, np.ndarray],
+    widths: Mapping[Chromosome, int],
+    runner: Runner,
+    meanwhile: Chore | None = None,
+) -> tuple[dict[Chromosome, Tally], dict[Chromosome, Entries]]:
+    """Tally these chromosomes, without their outlier pixels and without the ``masked`` bins."""
+
+    def part(stretch: Stretch) -> tuple[Tally, Entries]:
+        chromosome, start = stretch.chromosome, stretch.start
+        width = min(widths[chromosome], chromosome.n_bins - start)
+        wide = source.band(chromosome, start - RING, stretch.stop + RING, width + 2 * RING)
+        band, aside = split_outliers(wide)
+        if (bins := masked[chromosome][start : stretch.stop + width]).any():
+            band *= outer(~bins, *band.shape)
+            aside = entries(wide[RING:-RING, :width] - band)
+        return Tally.of(band), aside._replace(rows=aside.rows + start)
+
+    tallies = {one: Tally.empty(one.n_bins, widths[one]) for one in masked}
+    outliers = {chromosome: [NO_OUTLIERS] for chromosome in masked}
+    stretches = [s for one in masked for s in split([one], PIXELS_PER_STRETCH // widths[one])]
+    for stretch, (kept, aside) in runner.map("Reading", part, stretches, meanwhile):
+        tallies[stretch.chromosome].add(kept, stretch.start)
+        outliers[stretch.chromosome].append(aside)
+    return tallies, {chromosome: Entries.joined(parts) for chromosome, parts in outliers.items()}

@@ -1,0 +1,56 @@
+"""Find pixels and bins with far too many reads, as collapsed repeats make them."""
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, median_filter
+
+from hicsr_plugin.core.band import Entries, patches
+
+RING = 3
+# A pixel is believed up to this many times the fullest pixel of the ring around it, plus a few.
+FOLD, ALLOWANCE = 10, 30
+NEIGHBOURS, FEWEST_NEIGHBOURS = 101, 20
+
+NO_OUTLIERS = Entries(np.zeros(0, int), np.zeros(0, int), np.zeros(0, int))
+
+
+def split_outliers(wide: np.ndarray) -> tuple[np.ndarray, Entries]:
+    """Part a band's reads into those that are believed, and the rest.
+
+    It comes with `RING` further rows at each end and twice as many diagonals, and loses them.
+    """
+    band = wide[RING:-RING, : -2 * RING].copy()
+    # Only pixels well above their diagonal's typical count are worth a look at their ring.
+    full = np.flatnonzero(band.max(axis=0) > ALLOWANCE + FOLD)
+    counts = band[:, full]
+    typical = np.exp(np.log(np.maximum(counts, 1)).sum(axis=0) / np.count_nonzero(counts, axis=0))
+    rows, columns = np.nonzero(counts > ALLOWANCE + FOLD * typical)
+    if len(rows) == 0:
+        return band, NO_OUTLIERS
+    around = patches(wide, rows + RING, full[columns], RING)
+    around[:, 1:-1, 1:-1] = 0
+    believed = ALLOWANCE + FOLD * around.max(axis=(1, 2)).astype(np.int64)
+    excess = (counts[rows, columns] - believed).clip(0).astype(band.dtype)
+    outliers = Entries(rows[excess > 0], full[columns[excess > 0]], excess[excess > 0])
+    return add_outliers(band, 0, outliers, -1), outliers
+
+
+def outlier_bins(bin_reads: np.ndarray) -> np.ndarray:
+    """Mask the worst of the bins that hold `FOLD` times the median of the bins around them.
+
+    A piled bin swells its neighbours' sums too, so the rest must be judged again without it.
+    """
+    piled, occupied = np.zeros(len(bin_reads), bool), np.flatnonzero(bin_reads)
+    reads = bin_reads[occupied]
+    if len(reads) >= FEWEST_NEIGHBOURS:
+        usual = median_filter(reads, min(NEIGHBOURS, len(reads)), mode="mirror")
+        worst = 4 * reads >= maximum_filter1d(reads, NEIGHBOURS)
+        piled[occupied] = worst & (reads > FOLD * (usual + ALLOWANCE))
+    return piled
+
+
+def add_outliers(band: np.ndarray, start: int, outliers: Entries, sign: int = 1) -> np.ndarray:
+    """Add outliers to, or take them from, a band whose first row is ``start``, in place."""
+    rows, distances, excess = outliers
+    inside = (rows >= start) & (rows < start + len(band)) & (distances < band.shape[1])
+    band[rows[inside] - start, distances[inside]] += sign * excess[inside]
+    return band

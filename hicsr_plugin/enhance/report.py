@@ -1,0 +1,79 @@
+"""The plot and the report of an enhancement."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hicsr_plugin.core.fitted import FittedChromosome
+from hicsr_plugin.core.genome import Chromosome, Stretch, split, spread
+from hicsr_plugin.io.contact_map import ContactMap
+from hicsr_plugin.report.charts import plot_bars, plot_decay, save
+from hicsr_plugin.report.heatmaps import Frame, compare_maps
+from hicsr_plugin.report.page import Page
+from hicsr_plugin.report.pictures import Pictures, extent, fullest_window, read_region, square
+
+DECAY_STRETCH_BINS, DECAY_BINS = 500, 10_000
+CHECK = (
+    "A share of the reads was held back, and each estimate was made from the rest and compared "
+    "with them. The figure is how many times the reads a raw map would need to be as "
+    "accurate."
+)
+
+
+def draw_enhancement(
+    pictures: Pictures,
+    paths: list[Path],
+    source: ContactMap,
+    enhanced: ContactMap,
+    fits: Mapping[Chromosome, FittedChromosome],
+    record: Mapping[str, Any],
+) -> None:
+    """Write `Pictures.files` to ``paths``."""
+    coverage = np.zeros(len(source.bins))
+    for chromosome, fit in fits.items():
+        coverage[chromosome.offset :][: chromosome.n_bins] = fit.expected.coverage.clip(0, 1)
+    region = pictures.region or fullest_window(map(Stretch.whole, fits), coverage)
+    maps, scale = {"Raw": source, "Enhanced": enhanced}, {"Raw": 1, "Enhanced": record["scale"]}
+    squares = {
+        name: square(region, read_region(one, region)) / scale[name] for name, one in maps.items()
+    }
+    figure = compare_maps(Frame(*extent(source, region)), squares, {})
+    if pictures.plot:
+        save(figure, paths[0], pictures.plot_format)
+    if not pictures.report:
+        return
+
+    facts = {
+        "Bin size": f"{source.bin_size:,} bp",
+        "Enhanced up to": f"{record['max_distance']:,} bp from the diagonal",
+        "Chromosomes": ", ".join(record["chromosomes"] or ["all"]),
+        "Model": record["model"]["name"],
+        "Made by": f"hicEnhanceGAN {record['version']}, {record['device']}",
+    }
+    page = Page(f"Enhancement of {source.name}", facts)
+    page.warn("Enhanced values are estimates, not reads. Never give them to a significance test.")
+    page.section("Before and after", "Both are shown on the scale of the raw reads.", figure)
+
+    width = record["max_distance"] // source.bin_size + 1
+    covered = [s for s in split(fits, DECAY_STRETCH_BINS) if fits[s.chromosome].is_covered(s)]
+    sums = {name: np.zeros(width) for name in maps}
+    pixels = np.zeros(width)
+    for part in spread(covered, DECAY_BINS):
+        model = fits[part.chromosome].expected.rows(part.start, part.stop)
+        pixels += (model.band(part.n_bins, range(width)) > 0).sum(axis=0)
+        for name, one in maps.items():
+            sums[name] += one.band(part.chromosome, part.start, part.stop, width).sum(axis=0)
+    curves = {name: sums[name] / scale[name] / np.maximum(pixels, 1) for name in maps}
+    text = "Enhancement should leave this curve where it was."
+    page.section("Distance decay", text, plot_decay(curves, source.bin_size))
+
+    if check := record["check"]:
+        gains = {"raw map": 1, "smoother": check["smoother"], "enhanced map": check["model"]}
+        if "clumps" in check:
+            gains["enhanced, if the excess\nvariance is duplicates"] = check["clumps"]["model"]
+        page.section("Held-back check", CHECK, plot_bars(gains, "times the reads", "{:.3g}"))
+    else:
+        page.section("Held-back check", "The map has too few reads to measure.")
+    page.write(paths[-1])

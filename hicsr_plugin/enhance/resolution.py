@@ -1,0 +1,208 @@
+"""Enhance one resolution of a map, and write it."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hicsr_plugin import _pixels
+from hicsr_plugin.core.band import Pixels
+from hicsr_plugin.core.errors import InputError
+from hicsr_plugin.core.fitted import FittedChromosome, fit_map
+from hicsr_plugin.core.genome import Chromosome, Stretch, split
+from hicsr_plugin.core.limits import BYTES_PER_BIN, distance_in_bins
+from hicsr_plugin.core.outliers import add_outliers
+from hicsr_plugin.core.runner import Runner
+from hicsr_plugin.core.tiles import Scale
+from hicsr_plugin.enhance.adapt import ADAPTING_SAMPLE_BINS, adapt_enhancer
+from hicsr_plugin.enhance.check import SAMPLE_BINS, read_sample, report_check, run_trials
+from hicsr_plugin.io.contact_map import ESTIMATE_DTYPE, ContactMap
+from hicsr_plugin.io.formats import METADATA_KEY, OBSERVED_COLUMN
+from hicsr_plugin.io.outputs import run_record
+from hicsr_plugin.io.rows import Rows
+from hicsr_plugin.io.write import compressible, write_cooler
+from hicsr_plugin.networks.device import start_backend
+from hicsr_plugin.networks.enhancer import Enhancer, stretch_length, stretch_memory, working_width
+from hicsr_plugin.networks.files import ModelFile
+
+log = logging.getLogger(__name__)
+
+# Bytes for each pixel: in the output, and in the scratch file of balancing.
+STORED_BYTES, SCRATCH_BYTES = 3, 8
+
+
+@dataclass(frozen=True)
+class EnhanceOptions:
+    """The options that apply to every resolution. `enhance_map` describes them."""
+
+    model: ModelFile
+    chromosomes: Sequence[str] | None
+    adapt: bool
+    scale: float
+    integer: bool
+    balance: bool
+    seed: int
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """One resolution of the input: which chromosomes to enhance, and how many bins out."""
+
+    source: ContactMap
+    chromosomes: list[Chromosome]
+    distance: int
+
+    @classmethod
+    def of(
+        cls, source: ContactMap, names: Sequence[str] | None, max_distance: int | None
+    ) -> "Resolution":
+        """Check the chromosomes' names and the distance in bp."""
+        chosen = source.genome.select(names)
+        return cls(source, chosen, distance_in_bins(source.bin_size, chosen, max_distance, 1))
+
+    def memory(self, threads: int) -> float:
+        """Estimate the bytes of memory needed."""
+        return threads * stretch_memory(self.distance) + BYTES_PER_BIN * len(self.source.bins)
+
+    def disk(self, balance: bool, zoomed: bool) -> float:
+        """Estimate the bytes of disk needed. Only bins with reads are enhanced."""
+        offsets = self.source.store.row_offsets
+        band = sum(c.n_bins * min(self.distance, c.n_bins) for c in self.chromosomes)
+        if offsets is not None:
+            band = min(band, 2 * offsets[-1] * self.distance) + offsets[-1]
+        return band * (STORED_BYTES * (1 + zoomed) + SCRATCH_BYTES * balance)
+
+
+def enhance_resolution(
+    resolution: Resolution, options: EnhanceOptions, path: Path, group: str, runner: Runner
+) -> tuple[dict[Chromosome, FittedChromosome], dict[str, Any]]:
+    """Enhance into this group of a file. Return the fitted chromosomes and the run's record."""
+    source, model = resolution.source, options.model
+    start_keras = partial(start_backend, runner.workers if options.adapt else 1, runner.workers)
+    width = working_width(resolution.distance)
+    fitted = fit_map(source, resolution.chromosomes, width, runner, start_keras)
+
+    sample = read_sample(
+        fitted, ADAPTING_SAMPLE_BINS if options.adapt else SAMPLE_BINS, runner.here
+    )
+    scales = (
+        source.scales() if model.header["preset"] == "hicgan" else dict.fromkeys(fitted, Scale())
+    )
+    fitted = {
+        chromosome: replace(
+            one, scale=scales[chromosome], reads_per_contact=sample.duplication.overall
+        )
+        for chromosome, one in fitted.items()
+    }
+
+    if source.is_enhanced:
+        log.info("The map is enhanced already: starting from the observed counts stored in it")
+    device, enhancer = start_keras(), model.load()
+    log.info("Running %s", device.description)
+    trials, adaptation = run_trials(enhancer, fitted, sample, options.seed, runner.here), None
+    if not trials:
+        log.info("Held-back check: too few reads to measure%s", " or to adapt to" * options.adapt)
+    elif options.adapt:
+        trials, adaptation = adapt_enhancer(enhancer, trials, options.seed, runner.progress)
+
+    record = run_record("enhanced map", source, options.chromosomes, resolution.distance) | {
+        "model": {
+            "name": model.path.name,
+            "preset": model.header["preset"],
+            "sha256": model.sha256,
+        },
+        "device": device.description,
+        "scale": float(options.scale),
+        "integer": bool(options.integer),
+        "balanced": bool(options.balance),
+        "seed": int(options.seed),
+        "reads_per_contact": sample.duplication.overall,
+        "check": report_check(trials, sample) if trials else None,
+        "adaptation": adaptation,
+    }
+    pixels = _estimates(resolution, enhancer, fitted, runner)
+    _write(path, group, source, pixels, options, record)
+    return fitted, record
+
+
+def _estimates(
+    resolution: Resolution,
+    enhancer: Enhancer,
+    fitted: Mapping[Chromosome, FittedChromosome],
+    runner: Runner,
+) -> Iterator[Pixels]:
+    """Yield the whole map's pixels, with estimates in the bands of the fitted chromosomes."""
+    source, distance = resolution.source, resolution.distance
+
+    def estimate(unit: list[Stretch]) -> list[np.ndarray]:
+        own = [s for s in unit if s.chromosome in fitted and fitted[s.chromosome].is_covered(s)]
+        made = enhancer.estimate_all([(fitted[s.chromosome], s.start, s.stop) for s in own])
+        rates = {stretch: np.zeros((stretch.n_bins, 0), np.float32) for stretch in unit}
+        for stretch, band in zip(own, made, strict=True):
+            band = band[:, : min(distance + 1, stretch.chromosome.n_bins)]
+            # Deeper sequencing would show an outlier too, so it goes back into its own pixel.
+            outliers = fitted[stretch.chromosome].outliers
+            rates[stretch] = compressible(add_outliers(band, stretch.start, outliers))
+        return list(rates.values())
+
+    stretches = split(source.chromosomes, stretch_length(distance))
+    for stretch, rates in runner.map_units("Enhancing", estimate, stretches):
+        for rows in source.rows(stretch.offset, stretch.offset + stretch.n_bins):
+            yield overlay(rows, rates[rows.first - stretch.offset : rows.stop - stretch.offset])
+
+
+def _write(
+    path: Path,
+    group: str,
+    source: ContactMap,
+    pixels: Iterator[Pixels],
+    options: EnhanceOptions,
+    record: dict[str, Any],
+) -> None:
+    """Scale and round the estimates as asked, and store them with the input's metadata."""
+    if options.scale != 1:
+        pixels = (run | {"count": run["count"] * np.float32(options.scale)} for run in pixels)
+    if options.integer:
+        pixels = map(partial(whole_counts, rng=np.random.default_rng(options.seed)), pixels)
+    count_type = ESTIMATE_DTYPE if options.integer else np.dtype("f4")
+    kept = source.metadata if isinstance(source.metadata, dict) else {"input": source.metadata}
+    write_cooler(
+        path,
+        source.bins,
+        pixels,
+        {"count": count_type, OBSERVED_COLUMN: source.count_dtype},
+        assembly=source.assembly,
+        metadata=kept | {METADATA_KEY: record},
+        group=group,
+        balance=options.balance,
+    )
+
+
+def overlay(observed: Rows, rates: np.ndarray) -> Pixels:
+    """Return rows of an enhanced map: ``rates`` where positive, and the observed count elsewhere.
+
+    ``rates`` is the band of the same rows as ``observed``.
+    """
+    columns = _pixels.overlay(*observed, np.ascontiguousarray(rates))
+    return dict(zip(("bin1_id", "bin2_id", "count", OBSERVED_COLUMN), columns, strict=True))
+
+
+def whole_counts(pixels: Pixels, rng: np.random.Generator) -> Pixels:
+    """Round each count up or down at random, so that its mean is kept, and drop empty pixels.
+
+    Rounding to the nearest would erase every rate below one half, which is most of a shallow map.
+    """
+    counts = np.floor(pixels["count"] + rng.random(len(pixels["count"])))
+    if counts.max(initial=0) > np.iinfo(np.int32).max:
+        raise InputError(
+            f"a count of {counts.max():.3g} is too large to store whole; lower the scale"
+        )
+    keep = (counts > 0) | (pixels[OBSERVED_COLUMN] > 0)
+    return {
+        name: column[keep]
+        for name, column in (pixels | {"count": counts.astype(ESTIMATE_DTYPE)}).items()
+    }

@@ -1,0 +1,51 @@
+"""Draw the figures of an evaluation."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from hicsr_plugin.evaluate.maps import DEEP, GAUSSIAN, RAW
+from hicsr_plugin.report.charts import COLOURS, styled
+
+CURVES = {"pearson": "Pearson r", "mse": "MSE", "psnr": "PSNR (dB)", "ssim": "SSIM"}
+BASELINES = {RAW: "#999999", GAUSSIAN: "#c9a227", DEEP: "black"}
+
+
+@styled
+def plot_evaluation(summary: pd.DataFrame, distances: pd.DataFrame) -> Figure:
+    """Draw each figure against distance, the spread of counts, and the gains."""
+    estimates = [label for label in summary.index if label not in BASELINES]
+    colours = BASELINES | {label: COLOURS[k % len(COLOURS)] for k, label in enumerate(estimates)}
+    figure = Figure(figsize=(12, 7.2), layout="constrained")
+    *curves, counts, gains = figure.subplots(2, 3).flat
+    for label, rows in distances.groupby("map"):
+        table = rows.pivot(index="distance", columns="figure", values="value")
+        table.index = table.index / 1e6
+        for axis, name in zip(curves, CURVES, strict=True):
+            if name in table:
+                marker = None if name == "pearson" else "o"
+                axis.plot(table[name].dropna(), color=colours[label], marker=marker)
+        _spread(counts, table.filter(like="count_").dropna(), colours[label])
+    for axis, title in zip(
+        [*curves, counts], [*CURVES.values(), "Counts: median, 5% and 95%"], strict=True
+    ):
+        axis.set(title=title, xlabel="distance (Mb)")
+    bars = gains.barh(
+        range(len(summary)), summary["gain"], color=[colours[k] for k in summary.index]
+    )
+    gains.bar_label(bars, fmt=" %.3g")
+    gains.set(title="Gain", xlabel="as accurate as this many times the reads", yticks=[])
+    gains.margins(x=0.15)
+    gains.invert_yaxis()
+    handles = [Line2D([], [], color=colour, linewidth=3) for colour in colours.values()]
+    figure.legend(handles, list(colours), loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def _spread(axis: Axes, quantiles: pd.DataFrame, colour: str) -> None:
+    if not quantiles.empty:
+        axis.plot(quantiles["count_q50"], color=colour)
+        axis.plot(quantiles[["count_q5", "count_q95"]], color=colour, linestyle=":")
+    axis.set_yscale("symlog", linthresh=1)
+    axis.yaxis.set_major_formatter("{x:g}")

@@ -1,0 +1,186 @@
+"""Open a map of raw reads in any format, and read it a run of rows at a time."""
+
+import logging
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from hicsr_plugin import _pixels
+from hicsr_plugin.core.band import Entries, Neighbourhood, entries
+from hicsr_plugin.core.errors import InputError
+from hicsr_plugin.core.genome import Chromosome, Genome
+from hicsr_plugin.core.tiles import Scale
+from hicsr_plugin.io.formats import METADATA_KEY, OBSERVED_COLUMN, H5Store
+from hicsr_plugin.io.locate import USUAL_BIN_SIZE, locate, reading
+from hicsr_plugin.io.rows import REBIN, RowReader, Rows
+
+log = logging.getLogger(__name__)
+
+# Rounded estimates are stored in this type, which is all of their history that coarsening keeps.
+ESTIMATE_DTYPE = np.dtype("u4")
+# Below this, a map of that type is refused, and any other is doubted.
+LEAST_ROUGHNESS = 0.6
+SAMPLE_SHAPE, SAMPLED_CHROMOSOMES = (600, 64), 30
+
+FEWEST_READS, FEWEST_SQUARES = 4, 200
+
+
+class ContactMap:
+    """The observed reads of a map: ``count``, or ``observed`` if the map is an enhanced one.
+
+    An instance can be shared by threads or sent to another process.
+    """
+
+    def __init__(
+        self,
+        uri: str | os.PathLike[str],
+        as_reads: bool = True,
+        bin_size: int | None = None,
+        near: int = USUAL_BIN_SIZE,
+    ) -> None:
+        """Open the map that `locate` finds, or raise `InputError`.
+
+        Without ``as_reads``, the values are ``count`` in any map, and may be fractions.
+        """
+        self.location = locate(os.fspath(uri), bin_size, near)
+        self.path, self.uri = self.location.path, self.location.uri
+        self.files = [self.path, *self.location.linked]
+        self.name = self.path.name + self.uri.removeprefix(str(self.path))
+        with reading(self.uri):
+            self.store = self.location.format(self.path, self.location.group)
+        self.bins, self.assembly = self.store.bins, self.store.assembly
+        self.metadata: Any = self.store.metadata or {}
+        record = self.metadata.get(METADATA_KEY) if isinstance(self.metadata, dict) else None
+        self._kind = record.get("format") if isinstance(record, dict) else None
+        self.is_enhanced = self._kind == "enhanced map" and OBSERVED_COLUMN in self.store.columns
+        column = OBSERVED_COLUMN if self.is_enhanced and as_reads else "count"
+        fits_int32 = np.can_cast(self.store.columns[column], np.int32)
+        self.count_dtype = np.dtype(("i4" if fits_int32 else "i8") if as_reads else "f4")
+        names = self.bins["chrom"].cat
+        edges = np.searchsorted(names.codes, np.arange(len(names.categories) + 1)).tolist()
+        self.chromosomes = [
+            Chromosome(str(name), start, stop - start)
+            for name, start, stop in zip(names.categories, edges[:-1], edges[1:], strict=True)
+            if start < stop
+        ]
+        self.bin_size = self._even_bin_size()
+        if bin_size not in (None, self.bin_size):
+            raise InputError(f"{self.uri} has no resolution {bin_size}; it has {self.bin_size}")
+        self.genome = Genome(self.bins, self.chromosomes, self.bin_size, self.uri)
+        self._reader = RowReader(self.store, self.uri, column, self.count_dtype, self.bin_size)
+        if as_reads and not self.is_enhanced:
+            self._require_reads()
+
+    def rows(self, start: int, stop: int, width: int | None = None) -> Iterator[Rows]:
+        """Yield rows in bounded blocks. Off a band of ``width``, they may be empty."""
+        return self._reader.rows(start, stop, width)
+
+    def band(self, chromosome: Chromosome, start: int, stop: int, width: int) -> np.ndarray:
+        """Read rows ``start`` to ``stop`` of a chromosome's band; rows past its ends are zero."""
+        band = np.zeros((stop - start, width), self.count_dtype)
+        top, end = chromosome.offset + start, chromosome.offset + chromosome.n_bins
+        last = min(chromosome.offset + stop, end)
+        for rows in self.rows(max(top, chromosome.offset), last, width):
+            _pixels.fill_band(*rows, end, band[rows.first - top : rows.stop - top])
+        return band
+
+    def entries(self, chromosome: Chromosome, start: int, stop: int, width: int) -> Entries:
+        """Read the non-zero pixels of a `band`, with rows counted from the chromosome's start."""
+        rows, distances, values = entries(self.band(chromosome, start, stop, width))
+        return Entries(rows + start, distances, values)
+
+    def cis_totals(self, chromosome: Chromosome) -> tuple[float, float]:
+        """Return a chromosome's reads at all distances, and its largest count."""
+        total, largest, end = 0.0, 0.0, chromosome.offset + chromosome.n_bins
+        for rows in self.rows(chromosome.offset, end, chromosome.n_bins):
+            counts = rows.values[rows.columns < end]
+            total, largest = total + counts.sum(dtype=float), max(largest, counts.max(initial=0))
+        return float(total), float(largest)
+
+    def scales(self) -> dict[Chromosome, Scale]:
+        """Return what hicGAN normalises each chromosome by, from all of its cis reads."""
+        totals = {chromosome: self.cis_totals(chromosome) for chromosome in self.chromosomes}
+        most = max(reads for reads, _ in totals.values())
+        return {c: Scale(max(most, 1) / max(reads, 1), top) for c, (reads, top) in totals.items()}
+
+    def require_same_bins(self, other: "ContactMap") -> None:
+        """Refuse a map whose pixels cannot be compared with this one's."""
+        if other.chromosomes != self.chromosomes or other.bin_size != self.bin_size:
+            raise InputError(
+                f"{other.uri} and {self.uri} differ in bin size, or in their chromosomes' "
+                "names, order or lengths"
+            )
+
+    def _even_bin_size(self) -> int:
+        """Only a chromosome's last bin may differ from the others, and none may be missing."""
+        if not self.chromosomes:
+            raise InputError(f"{self.uri} has no bins")
+        starts, ends = (self.bins[name].to_numpy() for name in ("start", "end"))
+        inner = np.ones(len(starts), bool)
+        inner[[c.offset + c.n_bins - 1 for c in self.chromosomes]] = False
+        sizes = (ends - starts)[inner]
+        if len(sizes) == 0:
+            return int((ends - starts).max())
+        if (sizes != sizes[0]).any() or (starts[1:] != ends[:-1])[inner[:-1]].any():
+            way_out = f"rebin its raw counts with {REBIN.format(USUAL_BIN_SIZE)}"
+            if self.location.format is H5Store:
+                way_out = f"convert it to in.cool with hicConvertFormat, and {way_out}"
+            elif self.store.is_square:  # That command would count each pair twice.
+                way_out = "rebuild it from its pairs with `cooler cload pairs`"
+            raise InputError(
+                f"{self.uri} has bins of unequal size, such as restriction fragments; {way_out}"
+            )
+        return int(sizes[0])
+
+    def _require_reads(self) -> None:
+        """Refuse this package's own estimates where another tool has dropped their reads."""
+        is_marked, rough = self.store.columns["count"] == ESTIMATE_DTYPE, self._roughness()
+        if self._kind in ("enhanced map", "calls") or (is_marked and rough < LEAST_ROUGHNESS):
+            raise InputError(
+                f"{self.uri} holds estimates that are not read counts, as when an enhanced map is "
+                "coarsened; give the raw map"
+            )
+        if rough < LEAST_ROUGHNESS:
+            log.warning(
+                "%s is smoother than reads can be; results hold only for raw counts", self.uri
+            )
+        elif is_marked:
+            log.warning(
+                "%s is stored as hicEnhanceGAN --integer stores its estimates; results hold only "
+                "if it is raw counts",
+                self.uri,
+            )
+
+    def _roughness(self) -> float:
+        """Measure the rows around the file's middle pixel, or else a long chromosome's middle."""
+        offsets, (n_rows, width) = self.store.row_offsets, SAMPLE_SHAPE
+        if offsets is None:
+            longest = sorted(self.chromosomes, key=lambda c: -c.n_bins)[:SAMPLED_CHROMOSOMES]
+            middles = [chromosome.offset + chromosome.n_bins // 2 for chromosome in longest]
+        else:
+            middles = [int(np.searchsorted(offsets, offsets[-1] // 2, "right")) - 1]
+        for middle in middles:
+            chromosome = next(c for c in reversed(self.chromosomes) if c.offset <= middle)
+            start = max(middle - chromosome.offset - n_rows // 2, 0)
+            if not np.isnan(
+                rough := roughness(self.band(chromosome, start, start + n_rows, width))
+            ):
+                return rough
+        return np.nan
+
+
+def roughness(band: np.ndarray) -> float:
+    """Return how rough a band is beside reads, for which this is 1 or more; or NaN if too sparse.
+
+    It is the mean chi-square for independence of the rows and columns of 2 x 2 squares. Coverage
+    and slow structure cancel in that, and the chance in counting does not.
+    """
+    around = Neighbourhood(band, 1, float)
+    a, b, c, d = (around.at(*shift)[::2, 4:-1:2] for shift in ((0, 0), (0, 1), (1, 0), (1, 1)))
+    reads, margins = a + b + c + d, (a + b) * (c + d) * (a + c) * (b + d)
+    used = (reads >= FEWEST_READS) & (margins > 0)
+    if used.sum() < FEWEST_SQUARES:
+        return np.nan
+    return float((((reads - 1) * (a * d - b * c) ** 2)[used] / margins[used]).mean())

@@ -1,1 +1,0 @@
-"""Contact maps: open, read as bands, model, simulate and write."""

@@ -1,1 +1,0 @@
-"""The formats that maps are stored in, each behind the one interface `Store`."""

@@ -1,0 +1,1 @@
+"""The Keras networks, their files, and the device that they run on."""

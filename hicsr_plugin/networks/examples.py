@@ -1,0 +1,204 @@
+"""Training examples: shallow windows of real and simulated maps, each with a target."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hicsr_plugin.core.band import coarsen, crop, flip, outer, window
+from hicsr_plugin.core.errors import InputError
+from hicsr_plugin.core.expected import fit_band
+from hicsr_plugin.core.tiles import Scale
+from hicsr_plugin.networks.enhancer import WINDOW_WIDTH
+from hicsr_plugin.simulate.chromosome import REFERENCE_DISTANCE, log_uniform, simulate
+from hicsr_plugin.simulate.recipe import Recipe
+
+WINDOW_BINS = 384
+# Inputs span these mean counts at the reference distance, from single cells to the deepest maps.
+SHALLOWEST, DEEPEST = 0.03, 1000.0
+MOST_KEPT = 0.7
+# The reads shown to the discriminator are this many for each read of the input.
+UNSEEN_DEPTH = 0.4
+TRIES_PER_EXAMPLE = 200
+
+Batch = tuple[np.ndarray, ...]
+COARSENING = (1, 2, 3, 4)
+SOURCE_WIDTH = WINDOW_WIDTH * max(COARSENING)
+FEWEST_BINS = 30
+
+
+@dataclass(frozen=True)
+class Piece:
+    """All or part of a chromosome's band in a deep map, and in a shallow one if it is paired."""
+
+    deep: np.ndarray
+    low: np.ndarray | None = None
+    deep_scale: Scale = Scale()
+    low_scale: Scale = Scale()
+
+    def apply(self, change: Callable[..., np.ndarray], *arguments: int) -> "Piece":
+        """Return the piece with ``change(band, *arguments)`` for each of its bands."""
+        low = None if self.low is None else change(self.low, *arguments)
+        return replace(self, deep=change(self.deep, *arguments), low=low)
+
+    def trimmed(self) -> "Piece":
+        """Return the piece from its first row with reads to its last."""
+        occupied = np.flatnonzero(self.deep.any(axis=1))
+        return self.apply(crop, occupied[0], occupied[-1] + 1)
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Pieces at several bin sizes, and the chance of drawing each."""
+
+    pieces: list[Piece]
+    chances: np.ndarray
+
+    @classmethod
+    def from_maps(
+        cls, maps: Sequence[Sequence[Piece]], factors: Sequence[int] = COARSENING
+    ) -> "TrainingSet":
+        """Pool maps, each also with its bins merged by these factors.
+
+        A map is drawn by the square root of its size, so that large maps do not drown the rest.
+        """
+        pieces, chances = [], []
+        for chromosomes in maps:
+            trimmed = [piece.trimmed() for piece in chromosomes if piece.deep.any()]
+            for factor in factors:
+                level = [piece.apply(coarsen, factor, WINDOW_WIDTH) for piece in trimmed]
+                level = [piece for piece in level if len(piece.deep) >= FEWEST_BINS]
+                n_bins = sum(len(piece.deep) for piece in level)
+                pieces += level
+                chances += [len(piece.deep) / n_bins**0.5 / factor for piece in level]
+        return cls(pieces, np.array(chances) / max(sum(chances), 1e-30))
+
+
+class _Draw(NamedTuple):
+    """An input, and independent evidence of its rate: ``spare * scale`` has that rate as mean."""
+
+    counts: np.ndarray
+    spare: np.ndarray
+    scale: np.ndarray | float
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A stream of batches, each of which depends only on the seed and its index."""
+
+    corpus: TrainingSet
+    batch_size: int
+    simulated_share: float
+    seed: int
+    least_kept: float = 0.003
+    with_unseen: bool = False
+
+    def draw(self, index: int) -> Batch:
+        """Return the generator's three inputs, each diagonal's weight, and the target rates.
+
+        ``with_unseen`` adds reads that are independent of the input, at `UNSEEN_DEPTH`.
+        """
+        rng = np.random.default_rng([self.seed, index])
+        examples = []
+        for _ in range(TRIES_PER_EXAMPLE * self.batch_size):
+            is_simulated = rng.random() < self.simulated_share
+            counts, spare, scale = _simulated(rng) if is_simulated else self._real(rng)
+            if not counts[:, REFERENCE_DISTANCE:].any():
+                continue
+            targets = [spare * scale]
+            if self.with_unseen:
+                share = np.minimum(UNSEEN_DEPTH * scale, 1)
+                unseen = rng.poisson(share * spare) if is_simulated else rng.binomial(spare, share)
+                targets.append(unseen)
+            examples.append(_example(counts, targets, rng))
+            if len(examples) == self.batch_size:
+                return tuple(np.stack(part, dtype="f4") for part in zip(*examples, strict=True))
+        raise InputError("the maps have too few reads away from the diagonal to train on")
+
+    def _real(self, rng: np.random.Generator) -> _Draw:
+        piece = self.corpus.pieces[rng.choice(len(self.corpus.pieces), p=self.corpus.chances)]
+        last = max(len(piece.deep) - WINDOW_BINS, 0)
+        start = int(rng.integers(-FEWEST_BINS // 4, last + FEWEST_BINS // 4))
+        piece = piece.apply(crop, max(start, 0), start + WINDOW_BINS)
+        if rng.random() < 0.5:
+            piece = piece.apply(flip)
+        return (
+            _split(piece.deep, self.least_kept, rng) if piece.low is None else _paired(piece, rng)
+        )
+
+
+def _split(deep: np.ndarray, least_kept: float, rng: np.random.Generator) -> _Draw:
+    """Keep each read with probability ``p``; the rest estimate the rate of those kept.
+
+    The reads left over are independent of those kept, with mean ``rate * (1 - p) / p``.
+    """
+    depth = max(deep[:, REFERENCE_DISTANCE].mean(), SHALLOWEST)
+    lowest = np.clip(SHALLOWEST / depth, least_kept, MOST_KEPT / 2)
+    # Thinning bin by bin gives the same structure a coverage that the network has not seen.
+    coverage = np.exp(-rng.uniform(0, 0.4) * rng.gamma(2, 0.7, len(deep)))
+    kept = log_uniform(rng, lowest, MOST_KEPT) * outer(coverage, *deep.shape)
+    counts = rng.binomial(deep, kept)
+    return _Draw(counts, deep - counts, kept / (1 - kept))
+
+
+def _paired(piece: Piece, rng: np.random.Generator) -> _Draw:
+    """Take a real shallow window, sometimes thinned, and bend the deep one to its decay."""
+    assert piece.low is not None
+    counts = rng.binomial(piece.low, min(log_uniform(rng, 0.25, 2), 1))
+    ours, theirs = (fit_band(band).band(len(band)).sum(axis=0) for band in (counts, piece.deep))
+    return _Draw(counts, piece.deep, np.divide(ours, theirs, np.zeros_like(ours), where=theirs > 0))
+
+
+def _simulated(rng: np.random.Generator) -> _Draw:
+    """Simulate a window in a random style. Some are featureless, so that flat stays flat."""
+    featured = rng.random() > 0.06
+
+    def strength(chance: float, low: float, high: float) -> float:
+        return log_uniform(rng, low, high) if featured and rng.random() < chance else 0.0
+
+    depth_range = (0.3, 60.0) if rng.random() < 0.5 else (SHALLOWEST, DEEPEST)
+    recipe = Recipe(
+        n_bins=WINDOW_BINS,
+        width=WINDOW_WIDTH,
+        depth=log_uniform(rng, *depth_range),
+        slope=rng.uniform(0.5, 1.35),
+        bend=rng.uniform(-0.4, 1.0),
+        site_spacing=log_uniform(rng, 5, 35),
+        domains=strength(0.95, 0.4, 1.6),
+        blur=log_uniform(rng, 0.3, 2.0),
+        loops=strength(0.75, 0.6, 4.0),
+        loop_share=rng.uniform(0.2, 1.3),
+        loop_radius=log_uniform(rng, 0.6, 2.0),
+        stripes=strength(0.8, 0.1, 0.9),
+        compartments=strength(0.9, 0.1, 0.7),
+        roughness=strength(0.8, 0.03, 0.2),
+        pixel_noise=strength(0.6, 0.03, 0.35),
+        coverage_spread=log_uniform(rng, 0.1, 0.7) * (rng.random() > 0.03),
+        fragment_noise=strength(0.9, 0.03, 0.3),
+        gaps=strength(0.6, 0.005, 0.1),
+    )
+    rates = simulate(recipe, rng).rates
+    return _Draw(rng.poisson(rates), rates, 1.0)
+
+
+def _example(
+    counts: np.ndarray, targets: list[np.ndarray], rng: np.random.Generator
+) -> tuple[np.ndarray, ...]:
+    """Fit the expected model, weigh the diagonals and pad to the size of a window."""
+    expected = fit_band(counts)
+    distance = np.arange(WINDOW_WIDTH)
+    pixels = (expected.band(len(counts)) > 0).sum(axis=0)
+    # Each octave of distance counts about alike. The deviance of a good estimate grows about as
+    # the square root of the depth, so dividing by that makes every depth count alike too.
+    weight = (distance + 6.0) ** -0.8
+    weight /= max(weight @ pixels, 1) * np.sqrt(expected.decay + 0.01)
+    weight *= min(len(counts) / 100, 1)
+    # In use, the decay is the whole chromosome's and fits a window only roughly.
+    shift, tilt, level = rng.normal(0, [0.05, 0.08, 0.2])
+    decay = expected.decay * np.exp(shift + tilt * np.log((distance + 4) / 20) - 2 * level)
+    start = -int(rng.integers(WINDOW_BINS - len(counts) + 1))
+    stop = start + WINDOW_BINS
+    coverage = expected.rows(start, stop).coverage * np.exp(level)
+    padded = [window(band, start, stop) for band in (counts, *targets)]
+    return padded[0], coverage, decay, weight, *padded[1:]

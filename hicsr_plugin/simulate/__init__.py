@@ -1,0 +1,1 @@
+"""hicSimulate: maps whose rates, loops and domains are known. Start at `run`."""

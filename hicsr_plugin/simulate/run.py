@@ -1,0 +1,88 @@
+"""Write a simulated map and its truth."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import cooler
+import numpy as np
+import pandas as pd
+
+from hicsr_plugin.core.band import Pixels, band_pixels
+from hicsr_plugin.core.errors import InputError, StrPath, check_seed
+from hicsr_plugin.io.formats import METADATA_KEY
+from hicsr_plugin.io.outputs import atomic_outputs, format_record, plain_path
+from hicsr_plugin.io.write import anchor_table, compressible, write_cooler, write_intervals
+from hicsr_plugin.simulate.chromosome import Truth, simulate
+from hicsr_plugin.simulate.recipe import Recipe
+
+LONGEST_CHROMOSOME = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """The files of a simulated map: its reads, and the truth behind them."""
+
+    counts: Path
+    rates: Path
+    loops: Path
+    boundaries: Path
+
+
+def simulate_map(
+    output: StrPath,
+    recipe: Recipe = Recipe(),
+    *,
+    n_chromosomes: int = 1,
+    bin_size: int = 10_000,
+    seed: int = 0,
+    replicate: int = 0,
+) -> Simulation:
+    """Simulate a map, and write it with its true rates, loops and domain boundaries.
+
+    Args:
+        output: The .cool of reads. ``NAME.rates.cool``, ``NAME.loops.bedpe`` and
+            ``NAME.boundaries.bed`` go beside it.
+        recipe: The length, depth and features of each chromosome.
+        n_chromosomes: They are named ``chr1``, ``chr2`` and so on.
+        bin_size: In bp. It sets the coordinates only.
+        seed: Chooses the structure. One seed gives the same structure at every depth.
+        replicate: Chooses the reads drawn from that structure.
+
+    Raises:
+        InputError: If a setting cannot be used. Nothing is written then.
+    """
+    check_seed(min(seed, replicate))
+    if n_chromosomes < 1 or not 0 < bin_size * recipe.n_bins <= LONGEST_CHROMOSOME:
+        raise InputError("there must be a chromosome, and it must be between 1 bp and 2.1 Gb long")
+    path = plain_path(output)
+    stem = path.name.removesuffix(".cool")
+    paths = [
+        path,
+        *(path.parent / (stem + end) for end in (".rates.cool", ".loops.bedpe", ".boundaries.bed")),
+    ]
+    sizes = {f"chr{number + 1}": recipe.n_bins * bin_size for number in range(n_chromosomes)}
+    bins = cooler.binnify(pd.Series(sizes), bin_size)
+    record = format_record("simulation")
+    metadata = {METADATA_KEY: {**record, **asdict(recipe), "seed": seed, "replicate": replicate}}
+    loops, boundaries = [], []
+
+    def truths() -> Iterator[tuple[int, Truth]]:
+        """Simulate each chromosome afresh, so that only one is ever in memory."""
+        for number in range(n_chromosomes):
+            yield number * recipe.n_bins, simulate(recipe, np.random.default_rng([seed, number]))
+
+    def reads() -> Iterator[Pixels]:
+        rng = np.random.default_rng([seed, 0, 1 + replicate])
+        for offset, truth in truths():
+            loops.append(truth.loops + offset)
+            boundaries.append(truth.boundaries + offset)
+            yield band_pixels(rng.poisson(truth.rates), offset)
+
+    with atomic_outputs(paths) as files:
+        write_cooler(files[0], bins, reads(), {"count": "i4"}, metadata=metadata)
+        rates = (band_pixels(compressible(truth.rates), offset) for offset, truth in truths())
+        write_cooler(files[1], bins, rates, {"count": "f4"}, metadata=metadata)
+        write_intervals(files[2], [anchor_table(bins, *np.concatenate(loops).T)])
+        write_intervals(files[3], [bins.iloc[np.unique(np.concatenate(boundaries))]])
+    return Simulation(*paths)

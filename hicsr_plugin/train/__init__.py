@@ -1,0 +1,1 @@
+"""hicTrainGAN: train a generator on deep maps. Start at `run`."""

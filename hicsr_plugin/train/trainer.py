@@ -1,0 +1,153 @@
+"""The training loop: steps, validation, the best weights so far, and checkpoints."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, Protocol
+
+import keras
+import numpy as np
+
+from hicsr_plugin.core.errors import InputError
+from hicsr_plugin.core.runner import prefetched
+from hicsr_plugin.networks.examples import Batch
+from hicsr_plugin.networks.files import load_archive, save_archive
+
+log = logging.getLogger(__name__)
+
+
+class Phase(Protocol):
+    """A number of steps of one kind."""
+
+    name: str
+    steps: int
+
+    @property
+    def draw(self) -> Callable[[int], Batch]:
+        """Makes the batch of a step. It runs in a worker, so it must not hold a network."""
+
+    def step(self, batch: Batch, index: int) -> Mapping[str, float]:
+        """Train on one batch, and return the losses."""
+
+    def validate(self) -> float:
+        """Return the generator's error on held-out data."""
+
+    def variables(self) -> Sequence[keras.Variable]:
+        """Return what a checkpoint must hold, besides the generator."""
+
+
+@dataclass
+class Progress:
+    """How far training has come, and each phase's generator of lowest validation error."""
+
+    history: list[dict[str, Any]] = field(default_factory=list)
+    best: dict[str, list[np.ndarray]] = field(default_factory=dict)
+
+    def rows(self, phase: str) -> list[dict[str, Any]]:
+        """Return the history of one phase. Its first row is the state before any step."""
+        return [row for row in self.history if row["phase"] == phase]
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """Runs phases on a generator. ``identity`` is what a checkpoint must match to be resumed."""
+
+    generator: keras.Model
+    checkpoint: Path
+    identity: Mapping[str, Any]
+    report_every: int
+    workers: int
+    hardware: str
+    may_keep_start: bool = False
+    """Whether the first phase starts from a trained generator, which then has to be beaten."""
+
+    def run(self, phases: Sequence[Phase]) -> Iterator[Progress]:
+        """Train from the checkpoint if there is one, and yield the progress after each new one."""
+        progress = self._resume(phases)
+        for number, phase in enumerate(phases):
+            if not progress.rows(phase.name):
+                if number > 0:
+                    self.generator.set_weights(progress.best[phases[number - 1].name])
+                self._record(progress, phase, 0, [])
+            remaining = range(progress.rows(phase.name)[-1]["step"], phase.steps)
+            losses = []
+            batches = prefetched(phase.draw, remaining, self.workers)
+            for index, batch in zip(remaining, batches, strict=True):
+                losses.append(phase.step(batch, index))
+                if (index + 1) % self.report_every == 0 or index + 1 == phase.steps:
+                    self._record(progress, phase, index + 1, losses)
+                    self._save(progress, phase)
+                    losses = []
+                    yield progress
+        if step := self._best_row(progress, phases[-1])["step"]:
+            log.info("Keeping %s step %d, which validates best", phases[-1].name, step)
+        else:
+            log.warning("Training did not improve on its start, so the model is left as it was")
+        yield progress
+
+    def _best_row(self, progress: Progress, phase: Phase) -> dict[str, Any]:
+        """Return the row to keep. Only a trained start is a candidate."""
+        rows = progress.rows(phase.name)
+        has_start = self.may_keep_start and rows[0] is progress.history[0]
+        return min(reversed(rows if has_start else rows[1:] or rows), key=itemgetter("validation"))
+
+    def _record(
+        self, progress: Progress, phase: Phase, step: int, losses: list[Mapping[str, float]]
+    ) -> None:
+        figures = {
+            name: float(np.mean([row[name] for row in losses])) for name in (losses or [{}])[0]
+        }
+        figures["validation"] = phase.validate()
+        if not all(map(math.isfinite, figures.values())):
+            raise InputError(f"training diverged by step {step}; start again at a lower rate")
+        row = {"phase": phase.name, "step": step, **figures, "hardware": self.hardware}
+        progress.history.append(row)
+        if self._best_row(progress, phase) is row:
+            progress.best[phase.name] = self.generator.get_weights()
+        text = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
+        log.info("%s step %d of %d: %s", phase.name, step, phase.steps, text)
+
+    def _save(self, progress: Progress, phase: Phase) -> None:
+        groups = {f"best {name}": weights for name, weights in progress.best.items()}
+        groups["generator"] = self.generator.get_weights()
+        groups["phase"] = [variable.numpy() for variable in phase.variables()]
+        header = {"identity": self.identity, "history": progress.history}
+        save_archive(self.checkpoint, "checkpoint", header, groups)
+
+    def _resume(self, phases: Sequence[Phase]) -> Progress:
+        if not self.checkpoint.exists():
+            return Progress()
+        header, groups = load_archive(self.checkpoint, "checkpoint")
+        changed = [
+            key for key, value in self.identity.items() if header["identity"].get(key) != value
+        ]
+        last = header["history"][-1]
+        current = [phase for phase in phases if phase.name == last["phase"]]
+        # The phase under way may be lengthened; those before it have had their effect.
+        reached = {row["phase"]: row["step"] for row in header["history"]}
+        planned = {phase.name: phase.steps for phase in phases}
+        planned[last["phase"]] = min(planned.get(last["phase"], 0), last["step"])
+        changed += [f"{name} steps" for name, step in reached.items() if planned.get(name) != step]
+        if changed:
+            raise InputError(
+                f"{self.checkpoint} is from a run that differs in {', '.join(changed)}; "
+                "delete it to start afresh, or choose another output name"
+            )
+        self.generator.set_weights(groups.pop("generator"))
+        for variable, value in zip(current[0].variables(), groups.pop("phase"), strict=True):
+            variable.assign(value)
+        log.info("Resuming after %s step %d", last["phase"], last["step"])
+        best = {name.removeprefix("best "): weights for name, weights in groups.items()}
+        return Progress(header["history"], best)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A new generator, the phases that train it, and what its model file must say of it."""
+
+    generator: keras.Model
+    phases: list[Phase]
+    header: dict[str, Any]

@@ -1,1 +1,0 @@
-"""Whole jobs from file to file, which join `maps` to `enhance` and `call`."""

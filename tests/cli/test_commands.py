@@ -1,0 +1,137 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hicsr_plugin import __version__, simulate_map
+from hicsr_plugin.cli import call, enhance
+from hicsr_plugin.simulate.recipe import Recipe
+from tests.helpers import names, write_matrix
+
+BIN = Path(sys.executable).parent
+COMMANDS = {"hicEnhanceGAN": enhance, "hicZipCall": call}
+
+
+def run(*command, **options):
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("TF_", "KERAS_"))}
+    return subprocess.run(command, capture_output=True, text=True, env=environment, **options)
+
+
+@pytest.mark.parametrize(
+    "name", [*COMMANDS, "hicTrainGAN", "hicEvaluateEnhancement", "hicSimulate", "hicCompareCalls"]
+)
+def test_help_follows_hicexplorer_and_imports_nothing_heavy(name):
+    result = run(sys.executable, "-X", "importtime", BIN / name, "--help", check=True)
+    assert "Required arguments" in result.stdout and "(Default:" in result.stdout
+    assert "argparse" in result.stderr
+    assert not any(heavy in result.stderr for heavy in ("tensorflow", "keras", "numpy"))
+    assert run(BIN / name, "--version").stdout == f"{name} {__version__}\n"
+
+
+def test_the_two_commands_chain_with_no_options_and_no_chatter(genome, calls, tmp_path):
+    shutil.copy(genome, tmp_path / "my map.cool")
+    result = run(BIN / "hicEnhanceGAN", "-m", "my map.cool", cwd=tmp_path, check=True)
+    lines = [line for line in result.stderr.splitlines() if line and "%|" not in line]
+    assert lines[0].startswith("Running TensorFlow") and "PU" in lines[0]
+    assert len(lines) == 2 and lines[1].startswith("Held-back check: as accurate as")
+    result = run(BIN / "hicZipCall", "-m", "my map.enhanced.cool", cwd=tmp_path, check=True)
+    assert result.stdout.startswith(f"{len(calls.loops)} loops at a false discovery rate of 0.1\n")
+    endings = [
+        "cool",
+        *(f"enhanced.calls.{k}" for k in ("bedpe", "cool", "json", "tsv")),
+        "enhanced.cool",
+    ]
+    assert names(tmp_path) == [f"my map.{ending}" for ending in endings]
+
+
+def test_no_loops_is_a_result(tmp_path, capsys):
+    path = write_matrix(tmp_path / "a.cool", np.zeros((9, 9), int), {"a": 9})
+    call.main(["-m", str(path)])
+    assert capsys.readouterr().out.startswith("0 loops")
+    assert (tmp_path / "a.calls.bedpe").read_text().startswith("#chrom1\tstart1\tend1\tchrom2")
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("", "required"),
+        ("-m absent.cool", "does not exist"),
+        ("-m .", "is a folder"),
+        ("-m text.cool", "not a .cool"),
+        ("-m cut.cool", "cannot be read"),
+        ("-m balanced.cool", "not read counts"),
+        ("-m in.cool::/resolutions/5", "no map at"),
+        ("-m in.cool --chromosomes 1", "no chromosome 1; it has chr1"),
+        ("-m in.cool --resolutions 5000", "no resolution 5000; it has 10000"),
+        ("-m in.cool --plot chr9", "no chromosome chr9"),
+        ("-m in.cool --plot chr1 --plotFile a.jpg", "name the plot .png"),
+        ("-m in.cool --report absent/a.html", "no folder"),
+        ("-m in.cool --chromosomes chr2 --plot chr1", "outside the chosen"),
+        ("-m in.cool -o x::y.mcool", "whole .cool files"),
+        ("-m in.cool -o new/", "is a folder"),
+        ("-m in.cool -o hard", "overwrite the input"),
+        ("-m in.cool -t 0", "at least 1"),
+        ("-m in.cool --maxDistance 200", "too short"),
+        ("-m in.cool --maxDistance 2Mb", "invalid int"),
+        ("-m in.cool -o absent/out", "no folder"),
+        ("-m in.cool -o .", "folder"),
+        ("-m in.cool -o link", "overwrite the input"),
+        ("-m in.cool -o out.mcool::/resolutions/10000", "whole .cool files"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_no_file(
+    name, arguments, cause, genome, tmp_path, monkeypatch, capfd
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(genome, "in.cool")
+    Path("link").symlink_to("in.cool")
+    Path("hard").hardlink_to("in.cool")
+    Path("text.cool").write_text("chr1\t0\t10\n")
+    Path("cut.cool").write_bytes(genome.read_bytes()[:30_000])
+    write_matrix("balanced.cool", np.full((9, 9), 0.25), {"a": 9}, "f8")
+    before = names(tmp_path)
+    with pytest.raises(SystemExit) as stop:
+        COMMANDS[name].main(arguments.split())
+    (line,) = capfd.readouterr().err.splitlines()
+    assert stop.value.code != 0
+    assert line.startswith(f"{name}: error: ") and cause in line
+    assert names(tmp_path) == before
+    assert Path("in.cool").read_bytes() == genome.read_bytes()
+
+
+def test_the_probabilities_never_take_the_name_of_a_map(genome, tmp_path):
+    path = Path(shutil.copy(genome, tmp_path / "in.cool"))
+    call.main(["-m", str(path), "-o", str(tmp_path / "in.bedpe")])
+    assert names(tmp_path) == [
+        "in.bedpe",
+        "in.calls.cool",
+        "in.calls.json",
+        "in.calls.tsv",
+        "in.cool",
+    ]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_leaves_no_file(tmp_path, stop):
+    path = simulate_map(tmp_path / "a.cool", Recipe(3000)).counts
+    before = names(tmp_path)
+    with subprocess.Popen(
+        [BIN / "hicZipCall", "-m", path],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while len(names(tmp_path)) < len(before) + 3 and process.poll() is None:
+            time.sleep(0.005)
+        time.sleep(0.02)
+        process.send_signal(stop)
+        assert process.communicate()[1].splitlines()[-1] == "hicZipCall: error: interrupted"
+    assert process.returncode == 130
+    assert names(tmp_path) == before

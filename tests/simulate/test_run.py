@@ -1,0 +1,45 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hicsr_plugin import Recipe
+from hicsr_plugin.cli import simulate
+from hicsr_plugin.simulate.chromosome import simulate as draw_truth
+from tests.helpers import dense, simulate_libraries
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    return simulate_libraries(
+        tmp_path_factory.mktemp("pair"), 800, {"deep": 200, "low": 2, "more": 16}
+    )
+
+
+def test_simulated_reads_follow_the_rates_written_beside_them(pair):
+    counts, rates = dense(pair[2].counts), dense(pair[2].rates)
+    assert ((counts - rates) ** 2)[rates > 0].sum() == pytest.approx(rates.sum(), rel=0.03)
+    assert np.diagonal(rates, 10)[np.diagonal(rates, 10) > 0].mean() == pytest.approx(16, rel=1e-3)
+    assert pair[0].loops.read_text() == pair[2].loops.read_text()
+
+
+def test_hicsimulate_makes_replicates_and_maps_without_features(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, replicate in (("a", "0"), ("b", "1")):
+        simulate.main(
+            ["-o", f"{name}.cool", "--bins", "90", "--loops", "0", "--replicate", replicate]
+        )
+    assert np.array_equal(dense("a.rates.cool"), dense("b.rates.cool"))
+    assert not np.array_equal(dense("a.cool"), dense("b.cool"))
+    assert len(pd.read_table("a.loops.bedpe")) == 0
+    with pytest.raises(SystemExit):
+        simulate.main(["-o", "c.cool", "--bins", "5000000"])
+    assert "at most 100,000,000" in capsys.readouterr().err
+
+
+@given(st.integers(3, 40), st.integers(0, 10_000))
+def test_a_short_simulated_chromosome_has_sane_rates(n_bins, seed):
+    recipe = Recipe(n_bins, n_bins, roughness=0.1, gaps=0)
+    rates = draw_truth(recipe, np.random.default_rng(seed)).rates
+    assert 5 < np.median(rates[:, 0]) < 2000 and rates.max() < 1e5

@@ -1,0 +1,227 @@
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hicsr_plugin import InputError, enhance_map, train_model
+from hicsr_plugin.cli import train
+from hicsr_plugin.core.band import crop
+from hicsr_plugin.io.contact_map import ContactMap
+from hicsr_plugin.networks.examples import Examples, Piece, TrainingSet
+from hicsr_plugin.networks.files import ModelFile, load_archive
+from hicsr_plugin.train.data import hold_out, read_training_data
+from tests.helpers import dense, names, simulate_libraries, write_matrix
+
+pytestmark = pytest.mark.usefixtures("backend")
+
+QUICK = {"batch_size": 2, "report_every": 10, "steps": 30, "adversarial_steps": 10}
+QUICK_OPTIONS = "--batchSize 2 --reportEvery 10 --steps 30 --adversarialSteps 10"
+
+
+@pytest.fixture(scope="module")
+def maps(tmp_path_factory):
+    libraries = simulate_libraries(tmp_path_factory.mktemp("maps"), 400, {"deep": 120, "low": 8})
+    return [library.counts for library in libraries]
+
+
+@pytest.fixture(scope="module")
+def trained(maps, tmp_path_factory):
+    return train_model(maps[:1], tmp_path_factory.mktemp("model") / "m.npz", **QUICK)
+
+
+@pytest.fixture(scope="module")
+def empty(maps):
+    return write_matrix(
+        maps[0].with_name("empty.cool"), np.zeros((800, 800), int), {"chr1": 400, "chr2": 400}
+    )
+
+
+def flat(level, n_bins=500):
+    return crop(np.random.default_rng(int(level)).poisson(level, (n_bins, 208)), 0, n_bins)
+
+
+def test_fine_tuning_that_does_harm_leaves_the_shipped_model(maps, trained, tmp_path, caplog):
+    options = {"batch_size": 2, "steps": 2, "simulated_share": 0.5, "rate": 0.005}
+    tuned = train_model(maps[:1], tmp_path / "m.npz", preset="finetune", **options)
+    start, end = tuned.history["validation"]
+    assert start < end and start < 0.7 * trained.history["validation"].min()
+    stored, shipped = ModelFile.read(tuned.model), ModelFile.read()
+    assert all(map(np.array_equal, stored.weights, shipped.weights))
+    assert stored.header["preset"] == "default" and "did not improve" in caplog.text
+
+
+def test_the_last_eighth_of_a_map_is_held_out():
+    training, validation = hold_out([Piece(flat(5, n)) for n in (500, 240, 60)])
+    assert [[len(piece.deep) for piece in part] for part in (training, validation)] == [
+        [500, 200],
+        [40, 60],
+    ]
+
+
+def test_named_chromosomes_part_training_from_validation(maps):
+    deep, low = map(ContactMap, maps)
+    data = read_training_data([deep], [low], None, ["chr1"], False)
+    for pieces, chromosome in zip((data.validation, data.training), deep.chromosomes, strict=True):
+        assert np.array_equal(pieces[0][0].deep[:, :50], deep.band(chromosome, 0, 400, 50))
+        assert np.array_equal(pieces[0][0].low[:, :50], low.band(chromosome, 0, 400, 50))
+
+
+def test_a_low_map_drawn_from_the_deep_one_is_taken_out_of_the_target(shared):
+    deep, low = (
+        ContactMap(shared / f"data/test/GM12878_chr21_10kb.{k}.cool") for k in ("deep", "low4")
+    )
+    data = read_training_data([deep], [low], None, None, False)
+    piece = data.training[0][0]
+    assert piece.deep.sum() / piece.low.sum() == pytest.approx(3, rel=0.01)
+
+
+def test_training_learns_and_the_model_says_how_it_was_made(trained, maps, tmp_path):
+    history = trained.history
+    assert history.groupby("phase", sort=False).step.apply(list).to_dict() == {
+        "likelihood": [0, 10, 20, 30],
+        "adversarial": [0, 10],
+    }
+    assert history.validation.iloc[-1] < 0.85 * history.validation.iloc[0]
+    assert names(trained.model.parent) == ["m.checkpoint", "m.losses.png", "m.losses.tsv", "m.npz"]
+    header = ModelFile.read(trained.model).header
+    assert (header["format_version"], header["training"]["maps"]) == (1, ["deep.cool"])
+    assert header["training"]["settings"]["steps"] == 30
+    record = enhance_map(maps[1], tmp_path / "a.cool", model=trained.model).record
+    assert record["model"]["name"] == "m.npz"
+    assert record["check"]["model"] > 2
+
+
+def test_a_killed_run_resumes_to_the_same_model(trained, maps, tmp_path):
+    arguments = ["-m", str(maps[0]), "-o", str(tmp_path / "m.npz"), *QUICK_OPTIONS.split()]
+    with subprocess.Popen([Path(sys.executable).with_name("hicTrainGAN"), *arguments]) as process:
+        while not (tmp_path / "m.checkpoint").exists() and process.poll() is None:
+            time.sleep(0.02)
+        process.kill()
+    reached = load_archive(tmp_path / "m.checkpoint", "checkpoint")[0]["history"][-1]
+    assert reached["phase"] == "likelihood"
+    train.main(arguments)
+    resumed, whole = (ModelFile.read(path).weights for path in (tmp_path / "m.npz", trained.model))
+    assert np.concatenate(resumed, None) == pytest.approx(np.concatenate(whole, None), abs=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"seed": 1}, "seed"),
+        ({"steps": 40}, "likelihood steps"),
+        ({"validation_chromosomes": "chr2"}, "data, validation data"),
+    ],
+)
+def test_another_runs_checkpoint_is_not_resumed(trained, maps, tmp_path, change, cause):
+    shutil.copy(trained.checkpoint, tmp_path)
+    with pytest.raises(InputError, match=f"differs in {cause}"):
+        train_model(maps[:1], tmp_path / "m.npz", **QUICK | change)
+    assert (tmp_path / "m.checkpoint").read_bytes() == trained.checkpoint.read_bytes()
+
+
+def test_the_best_model_is_kept_not_the_last(tmp_path):
+    import keras
+
+    from hicsr_plugin.train.trainer import Trainer
+
+    network = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, use_bias=False)])
+
+    class Walk:
+        name, steps, draw = "walk", 5, int
+
+        def step(self, batch, index):
+            network.set_weights([np.full((1, 1), index + 1.0)])
+            return {"loss": 0}
+
+        def validate(self):
+            return abs(network.get_weights()[0].item() - 3)
+
+        def variables(self):
+            return []
+
+    *_, progress = Trainer(network, tmp_path / "c", {}, 1, 1, "").run([Walk()])
+    assert progress.best["walk"][0].item() == 3
+
+
+def test_the_discriminator_exposes_a_poor_generator_and_each_step_trains_one_network():
+    from hicsr_plugin.networks.unet import Generator
+    from hicsr_plugin.train.unet import AdversarialPhase, build_discriminator
+
+    generator, discriminator = (
+        Generator(channels=(4, 4), bin_channels=4),
+        build_discriminator(2, "float32"),
+    )
+    rng = np.random.default_rng(0)
+    rough = crop(rng.poisson(rng.gamma(0.5, 400, (400, 208))), 0, 400)
+    examples = Examples(TrainingSet.from_maps([[Piece(rough, flat(30, 400))]], [1]), 1, 0, 0)
+    phase = AdversarialPhase(
+        generator, discriminator, replace(examples, with_unseen=True), [], 40, 1e-2
+    )
+    losses = [phase.step(phase.draw(index), index)["discriminator"] for index in range(40)]
+    assert losses[0] == pytest.approx(2 * np.log(2), abs=0.1) and losses[-1] < 0.3
+
+    batch = (*phase.draw(0), phase.draw(1)[-1])
+    for rates, moved in (((1e-3, 0.0), [True, False]), ((0.0, 1e-3), [False, True])):
+        before = [
+            np.concatenate(network.get_weights(), None) for network in (generator, discriminator)
+        ]
+        phase._contest.step(batch, *rates)
+        after = [
+            np.concatenate(network.get_weights(), None) for network in (generator, discriminator)
+        ]
+        assert [not np.array_equal(a, b) for a, b in zip(before, after, strict=True)] == moved
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("-o m.h5", "must end in .npz"),
+        ("--validationChromosomes 2", "no map has a chromosome 2"),
+        ("--chromosomes chr1 --validationChromosomes chr1", "both"),
+        ("--validationChromosomes chr1 chr2", "left for training"),
+        ("--lowMatrices {deep}", "not the deep map"),
+        ("--lowMatrices {deep} {deep}", "one for each"),
+        ("--residualBlocks 3", "default preset has no setting for residual blocks"),
+        ("--preset hicgan --discriminatorBlocks 5", "between 1 and 4"),
+        ("--lowMatrices {empty}", "has no reads"),
+        ("-o earlier.npz", "no checkpoint"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_no_file(
+    arguments, cause, maps, empty, tmp_path, monkeypatch, capfd
+):
+    monkeypatch.chdir(tmp_path)
+    Path("earlier.npz").write_text("a model that took days")
+    with pytest.raises(SystemExit):
+        train.main(
+            [
+                "-m",
+                str(maps[0]),
+                "-o",
+                "m.npz",
+                *arguments.format(deep=maps[0], empty=empty).split(),
+            ]
+        )
+    (line,) = capfd.readouterr().err.splitlines()
+    assert cause in line
+    assert names(tmp_path) == ["earlier.npz"]
+
+
+def test_the_hicgan_preset_trains_on_pairs_and_gives_a_whole_map(maps, tmp_path):
+    options = {"adversarial_steps": 30, "batch_size": 4, "residual_blocks": 1, "report_every": 10}
+    result = train_model(
+        maps[:1], tmp_path / "m.npz", low_matrices=maps[1:], preset="hicgan", **options
+    )
+    assert ModelFile.read(result.model).header["depth_ratio"] == pytest.approx(15, rel=0.01)
+    assert result.history.validation.nunique() == 4
+    assert result.history.discriminator.min() < 1
+    path = enhance_map(maps[1], tmp_path / "a.cool", model=result.model).path
+    assert np.array_equal(dense(path, "observed"), dense(maps[1]))
+    assert (np.diagonal(dense(path), 200)[:200] > 0).mean() > 0.9
+    with pytest.raises(InputError, match="cannot be adapted"):
+        enhance_map(maps[1], tmp_path / "a.cool", model=result.model, adapt=True)

@@ -1,0 +1,136 @@
+"""Record what each shipped model depends on, so that a test can tell when it is stale.
+
+A network is fitted to the output of the code that comes before it. So that code is run on one
+fixed map, and a few numbers that sum up each step's output are stored beside the model. They
+change when the step's behaviour does, and not when it is only moved or renamed.
+
+After retraining the default generator, run: python -m tools.shipped_models.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.stats import poisson
+
+from hicsr_plugin.call.design import Design
+from hicsr_plugin.call.foci import (
+    EXTRA_DIAGONALS,
+    HALO,
+    Candidates,
+    find_candidates,
+    read_with_halo,
+    sample_dispersion,
+)
+from hicsr_plugin.call.loop_model import LEAST_LOG_ODDS, context_inputs
+from hicsr_plugin.call.loops import GAMMA
+from hicsr_plugin.core.background import fit_duplication
+from hicsr_plugin.core.band import outer, second_bins
+from hicsr_plugin.core.fitted import FittedChromosome
+from hicsr_plugin.core.genome import Chromosome, Stretch
+from hicsr_plugin.mixture.model import Parameters
+from hicsr_plugin.networks.device import start_backend
+from hicsr_plugin.networks.enhancer import WINDOW_WIDTH, Enhancer, working_width
+from hicsr_plugin.networks.files import DEFAULT_MODEL, ModelFile
+
+BIN_SIZE = 10_000
+PROBE_BINS = 500
+PROBE_MIXTURE = Parameters.one(np.log([[0.9, 1], [1.8, 1]]), (0, -0.15), GAMMA, tau=0.001)
+
+
+def search_band(counts: np.ndarray, parameters: Parameters, key: int) -> Candidates:
+    """Find the foci of a chromosome in memory, by the steps that `find_loops` takes."""
+    (n_bins, width), stretch = counts.shape, Stretch.whole(Chromosome("", 0, len(counts)))
+    fitted = FittedChromosome.from_band(
+        np.pad(counts, ((0, 0), (0, working_width(width - 1) - width)))
+    )
+    sample = [read_with_halo(fitted, stretch, width)]
+    fitted = replace(fitted, reads_per_contact=fit_duplication(sample).overall)
+    enhanced = _enhancer().estimate(fitted, -HALO, n_bins + HALO)[:, :width]
+    dispersion, design = sample_dispersion(sample), Design(BIN_SIZE)
+    return find_candidates(fitted, stretch, enhanced, dispersion, design, parameters, key)
+
+
+def enhancer_dependencies() -> dict[str, list[float]]:
+    """Sum up the expected model, and what the generator's code makes of the shipped weights."""
+    fitted = FittedChromosome.from_band(_probe_map(WINDOW_WIDTH))
+    expected = fitted.expected.band(PROBE_BINS)
+    rates = _enhancer().estimate(fitted, 0, PROBE_BINS)
+    return {
+        "coverage": _summary(fitted.expected.coverage),
+        "decay": _summary(np.log(fitted.expected.decay)),
+        "generator": _summary(np.log(rates[expected > 0] / expected[expected > 0])),
+    }
+
+
+def loop_model_dependencies() -> dict[str, Any]:
+    """Name the default generator, and sum up each step from the counts to the networks' inputs."""
+    foci, shapes, probabilities, _ = search_band(
+        _probe_map(201 + EXTRA_DIAGONALS), PROBE_MIXTURE, 0
+    )
+    foci["log_odds"] = np.linspace(LEAST_LOG_ODDS, 8, len(foci))
+    return {
+        "default_model": _sha256(DEFAULT_MODEL),
+        "labels": _summary(probabilities[1]),
+        "foci": [len(foci), *_summary(foci["expected"])],
+        "shape_inputs": _summary(shapes),
+        "context_inputs": _summary(context_inputs(foci, PROBE_BINS)),
+    }
+
+
+def write_record(model: Path, dependencies: Mapping[str, Any]) -> None:
+    """Store, beside a model that has just been fitted, what it depends on."""
+    record = {"model": _sha256(model), **dependencies}
+    model.with_suffix(".json").write_text(json.dumps(record, indent=2) + "\n")
+
+
+def changes(model: Path, dependencies: Mapping[str, Any]) -> list[str]:
+    """Name whatever differs from a model's record by more than processors' rounding does."""
+    record = json.loads(model.with_suffix(".json").read_text())
+
+    def is_same(old: Any, new: Any) -> bool:
+        return old == new if isinstance(new, str) else np.allclose(old, new, rtol=1e-3, atol=0)
+
+    current = {"model": _sha256(model), **dependencies}
+    return [name for name, value in current.items() if not is_same(record[name], value)]
+
+
+def _probe_map(width: int) -> np.ndarray:
+    """Make a band with domains, loops, a gap and excess variance.
+
+    It comes from hashes, as the simulator and numpy's random numbers may change.
+    """
+    stream = hashlib.shake_128(b"probe").digest(2 * 2 * PROBE_BINS * width)
+    noise, chance = (np.frombuffer(stream, "<u2").reshape(2, PROBE_BINS, width) + 0.5) / 2**16
+    first, second = np.arange(PROBE_BINS)[:, None], second_bins(PROBE_BINS, width)
+    coverage = (0.6 + 0.8 * noise[:, 0]) * (np.abs(np.arange(PROBE_BINS) - 222) > 3)
+    domains = 1 + (first // 45 == second // 45)
+    loops = 1 + 3 * np.exp(-((first % 45 - 2) ** 2 + (second % 45 - 40) ** 2) / 3)
+    rates = 60 / (1 + second - first) * outer(coverage, PROBE_BINS, width) * domains * loops
+    return poisson.ppf(chance, rates * (0.6 + 0.8 * noise)).astype(int)
+
+
+def _summary(values: np.ndarray) -> list[float]:
+    """Return the mean size, the spread, and a mean square that also depends on the order."""
+    flat = values.astype(float).ravel()
+    figures = np.abs(flat).mean(), flat.std(), (flat**2 * (np.arange(len(flat)) % 11)).mean()
+    return [float(f"{figure:.6g}") for figure in figures]
+
+
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@cache
+def _enhancer() -> Enhancer:
+    start_backend(1, 1)
+    return ModelFile.read().load()
+
+
+if __name__ == "__main__":
+    write_record(DEFAULT_MODEL, enhancer_dependencies())
