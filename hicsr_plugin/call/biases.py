@@ -1,4 +1,9 @@
-"""A fit as its readers want it: the table of biases, and a record for JSON."""
+"""The table of biases: its coefficients, their errors, and the record of the fit.
+
+A bias belongs to bins, and neighbouring bins are alike, so pixels are not independent evidence of
+it. Errors come from the sandwich ``H^-1 (sum of s s') H^-1``, where ``s`` sums the scores of the
+pixels that touch a run of bins. Runs begin at the chromosomes' ``offsets``.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +19,6 @@ from hicsr_plugin.mixture.priors import BaselineBiases
 from hicsr_plugin.mixture.sample import poisson_regression, standardiser
 
 STATISTICS = ["mean", "sd", "low_90", "high_90", "low_95", "high_95", "r_hat", "ess"]
-
 BURN_IN, SWEEPS = 100, 200
 
 

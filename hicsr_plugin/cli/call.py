@@ -63,7 +63,8 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     parser.add_seed()
     parser.add_threads()
     parser.add_scheduler()
-    return parser.finish()
+    parser.add_help_and_version()
+    return parser
 
 
 def _add_files(add: Callable[..., object]) -> None:
@@ -105,8 +106,8 @@ def _add_model(add: Callable[..., object]) -> None:
     add(
         "--gamma",
         type=_number_or("abc", float),
-        help="The pull between neighbours: from 0 to 2, or abc to estimate it. (Default: 1.2 for "
-        "loops, and abc for contacts)",
+        help="The Potts interaction, which makes neighbouring pixels share a label: from 0 to 2, "
+        "or abc to estimate it. (Default: 1.2 for loops, and abc for contacts)",
     )
     add(
         "--priors",

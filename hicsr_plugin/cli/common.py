@@ -21,7 +21,7 @@ class Parser(argparse.ArgumentParser):
     """A parser with HiCExplorer's two groups of arguments."""
 
     def __init__(self, prog: str, description: str) -> None:
-        """Start with no arguments. Call `finish` after adding the command's own."""
+        """Start with no arguments."""
         super().__init__(prog=prog, description=description, add_help=False, allow_abbrev=False)
         self.required = self.add_argument_group("Required arguments")
         self.optional = self.add_argument_group("Optional arguments")
@@ -107,11 +107,10 @@ class Parser(argparse.ArgumentParser):
             "the map. They must see it at the same path. (Default: work on this machine)",
         )
 
-    def finish(self) -> "Parser":
-        """Add ``--help`` and ``--version``, which come last."""
+    def add_help_and_version(self) -> None:
+        """Add ``--help`` and ``--version``."""
         self.optional.add_argument("--help", "-h", action="help", help="Show this help and exit.")
         self.optional.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-        return self
 
     def error(self, message: str) -> NoReturn:
         """Report a mistake in the arguments, without the usage."""
@@ -121,7 +120,7 @@ class Parser(argparse.ArgumentParser):
 @contextmanager
 def reporting(prog: str) -> Iterator[None]:
     """Show the library's log, and turn a failure that is not a bug into a line and a status."""
-    atexit.register(gc.freeze)  # The last collection would take a second, for nothing.
+    atexit.register(gc.freeze)  # This skips a second of garbage collection at exit.
     logger, handler = logging.getLogger("hicsr_plugin"), logging.StreamHandler()
     with ExitStack() as undo:
         undo.callback(logger.setLevel, logger.level)

@@ -26,7 +26,8 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         help="How far apart two anchors' midpoints may lie, at each end; 0 compares pixel by "
         "pixel. (Default: twice the anchors' size, in the list whose anchors are wider)",
     )
-    return parser.finish()
+    parser.add_help_and_version()
+    return parser
 
 
 def main(args: Sequence[str] | None = None) -> None:

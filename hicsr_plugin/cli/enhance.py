@@ -49,7 +49,8 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     parser.add_seed()
     parser.add_threads()
     parser.add_scheduler()
-    return parser.finish()
+    parser.add_help_and_version()
+    return parser
 
 
 def main(args: Sequence[str] | None = None) -> None:

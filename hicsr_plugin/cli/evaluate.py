@@ -42,7 +42,8 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         add(flag, metavar=kind, help=f"{text} (Default: none)")
     parser.add_seed()
     parser.add_threads()
-    return parser.finish()
+    parser.add_help_and_version()
+    return parser
 
 
 def main(args: Sequence[str] | None = None) -> None:

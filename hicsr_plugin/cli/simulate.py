@@ -45,7 +45,8 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         text = f"{text} (Default: {default})"
         add(flag, dest=name, type=type(default), default=default, metavar="N", help=text)
     parser.add_seed()
-    return parser.finish()
+    parser.add_help_and_version()
+    return parser
 
 
 def main(args: Sequence[str] | None = None) -> None:

@@ -70,7 +70,8 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         add(flag, dest=name, type=kind, metavar="N", help=f"{text} (Default: {defaults})")
     parser.add_seed()
     parser.add_threads("the usable cores")
-    return parser.finish()
+    parser.add_help_and_version()
+    return parser
 
 
 def main(args: Sequence[str] | None = None) -> None:

@@ -9,19 +9,22 @@ import numpy as np
 from hicsr_plugin.core.band import Neighbourhood
 from hicsr_plugin.core.expected import IGNORED_DIAGONALS
 
-BACKGROUND_CORE = 2
-BACKGROUND_REACH = 12
+# A pixel's background comes from the square within 12 bins of it, without the core that a loop
+# would fill. Chosen on simulated maps and on the real training maps.
+BACKGROUND_REACH, BACKGROUND_CORE = 12, 2
+# These reads are added to both sides of observed over expected, which keeps it near 1 if sparse.
 BACKGROUND_PRIOR_READS = 2.0
 
 # Pixels are grouped by the octave of their mean count.
 LOWEST_OCTAVE, OCTAVES = -10, 40
-FEWEST_PIXELS = 100
-SMALLEST_VARIANCE = 50.0
-# One artefact must not set the dispersion of a whole map.
+# An octave is used only if it has this many pixels, and this much summed variance.
+FEWEST_PIXELS, SMALLEST_VARIANCE = 100, 50.0
+# Squared z scores are capped, so that one artefact cannot set the dispersion of a whole map.
 LARGEST_SQUARED_Z = 100.0
-# Below this mean a block's chance variation dwarfs any structure, so what remains is clumping.
-SPARSE_MEAN = 0.25
-SPARSE_SHARE = 0.2
+# Below this mean count, real structure adds little variance, so any excess is put down to
+# duplicates. That estimate is used if at least this share of the pixels is so sparse.
+SPARSE_MEAN, SPARSE_SHARE = 0.25, 0.2
+# A smaller excess over Poisson's variance is ignored.
 LEAST_DUPLICATION = 1.03
 
 
@@ -80,11 +83,11 @@ class Dispersion:
 
 
 def fit_dispersion(samples: Iterable[tuple[LocalBackground, np.ndarray]]) -> Dispersion:
-    """Measure dispersion on landscapes, each with a mask of the pixels to use.
+    """Measure dispersion on some stretches, each with a mask of the pixels to use.
 
     Given the ``n`` reads of its 3 x 3 block, a Poisson pixel is binomial with ``p`` its share of
-    the block's expected count. The ratio is ``sum (y - n p)^2 / sum n p (1 - p)``. Reads from
-    few cells also clump across pixels, which that misses; so in a sparse map the ratio is at
+    the block's expected count. The ratio is ``sum (y - n p)^2 / sum n p (1 - p)``. The reads of
+    a few cells also come in groups that span pixels, which that misses; so in a sparse map the ratio is at
     least that of whole blocks against their surroundings.
     """
     sums = _total(samples)
@@ -99,10 +102,12 @@ def fit_dispersion(samples: Iterable[tuple[LocalBackground, np.ndarray]]) -> Dis
 
 @dataclass(frozen=True)
 class Duplication:
-    """Variance over mean at the lowest counts: within pixels, and with clumps that span pixels."""
+    """How many reads one contact leaves, measured as variance over mean at the lowest counts."""
 
     in_pixels: float = 1.0
+    """Counting the copies that fall in the same pixel."""
     overall: float = 1.0
+    """Counting those in neighbouring pixels too."""
 
 
 def fit_duplication(sample: Iterable[LocalBackground]) -> Duplication:

@@ -17,7 +17,7 @@ from hicsr_plugin.core.errors import InputError
 
 log = logging.getLogger(__name__)
 
-# Work is queued even for workers that have yet to join. Results wait on the workers.
+# At least this many units are queued, so that workers which join late find work at once.
 LEAST_AHEAD, AHEAD_PER_THREAD = 64, 4
 
 
@@ -33,11 +33,11 @@ class Cluster:
         return max(AHEAD_PER_THREAD * sum(self._client.nthreads().values()), LEAST_AHEAD)
 
     def submit(self, work: Callable[[Any], Any], units: Iterable[Any]) -> Iterator[Any]:
-        """Yield a future for each unit. The work itself travels once to each worker."""
+        """Yield a future for each unit. The function itself is sent once to each worker."""
         import cloudpickle
 
         name, packed = uuid.uuid4().hex, cloudpickle.dumps(work)
-        # As a task, unlike scattered data, it can be had again when its workers have died.
+        # It is sent as a task, since dask can repeat a task, but not a scatter, if a worker dies.
         shared = self._client.submit(_Work, __version__, self._files, packed, key=f"work-{name}")
         for number, unit in enumerate(units):
             key = f"stretch-{name}-{number}"

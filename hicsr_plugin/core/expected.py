@@ -13,16 +13,19 @@ from hicsr_plugin.core.band import at_second_bin, window
 
 # Self-ligation fills the first diagonals, and does not follow a bin's coverage.
 IGNORED_DIAGONALS = 2
+# The prior on each bin's coverage weighs as much as this many reads.
 PRIOR_READS = 3.0
-ROUNDS = 4
-STEPS_PER_ROUND = 3
+# Each round updates the coverage a few times, and then the decay.
+ROUNDS, STEPS_PER_ROUND = 4, 3
 
+# The decay is a spline. Each knot lies this many times as far out as the one before.
 KNOT_RATIO = 1.3
-STIFFNESS = 2.0
-RIDGE = 1e-3
+# The penalties on its changes of slope, and on its departure from 1 / distance.
+STIFFNESS, RIDGE = 2.0, 1e-3
 NEWTON_STEPS = 50
 # Empty outer diagonals mean a cut-off file once the curve predicts this many reads in them.
 CUT_OFF_READS = 20.0
+# A diagonal with less than this share of its predicted reads is taken to have been filtered out.
 STRAY_SHARE = 0.02
 
 

@@ -13,7 +13,7 @@ from hicsr_plugin.core.band import Entries, entries, outer, window
 from hicsr_plugin.core.expected import Expected, Tally, fit_band, fit_expected
 from hicsr_plugin.core.genome import Chromosome, Stretch, split
 from hicsr_plugin.core.outliers import NO_OUTLIERS, RING, add_outliers, outlier_bins, split_outliers
-from hicsr_plugin.core.runner import Chore, Runner
+from hicsr_plugin.core.runner import Runner
 from hicsr_plugin.core.tiles import Scale
 
 log = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ def fit_map(
     chromosomes: Sequence[Chromosome],
     width: int,
     runner: Runner,
-    meanwhile: Chore | None = None,
+    meanwhile: Callable[[], object] | None = None,
 ) -> dict[Chromosome, FittedChromosome]:
     """Fit each chromosome, and call ``meanwhile`` while the threads read it.
 
@@ -115,9 +115,9 @@ def tally_map(
     source: BandSource,
     widths: Mapping[Chromosome, int],
     runner: Runner,
-    meanwhile: Chore | None = None,
+    meanwhile: Callable[[], object] | None = None,
 ) -> tuple[dict[Chromosome, Tally], dict[Chromosome, Entries]]:
-    """Tally each chromosome's band of this width, and return too the reads that were set aside."""
+    """Tally each chromosome's band of this width, and also return the reads that were set aside."""
     members = list(widths)
     masked = {member: np.zeros(member.n_bins, bool) for member in members}
     tallies, outliers = _tally_all(source, masked, widths, runner, meanwhile)
@@ -139,7 +139,7 @@ def _tally_all(
     masked: Mapping[Chromosome, np.ndarray],
     widths: Mapping[Chromosome, int],
     runner: Runner,
-    meanwhile: Chore | None = None,
+    meanwhile: Callable[[], object] | None = None,
 ) -> tuple[dict[Chromosome, Tally], dict[Chromosome, Entries]]:
     """Tally these chromosomes, without their outlier pixels and without the ``masked`` bins."""
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+# The edges, in bins, of the ranges of distance over which the gain is averaged.
 STRATA = (2, 4, 8, 16, 32, 64, 128, 160)
 WIDTH = STRATA[-1]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.core.genome import Chromosome
 
+# Distances from the diagonal, in bins. Nearer than the first, a loop cannot be told from the decay.
 SHORTEST_LOOP = 5
-
 DEFAULT_DISTANCE_BINS = 200
 MOST_DISTANCE_BINS = 2000
 

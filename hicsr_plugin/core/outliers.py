@@ -5,18 +5,21 @@ from scipy.ndimage import maximum_filter1d, median_filter
 
 from hicsr_plugin.core.band import Entries, patches
 
+# A pixel is compared with the ring of pixels this many bins away, so that a loop's own
+# flanks do not count. Its reads beyond `FOLD` times the ring's largest count, plus `ALLOWANCE` for
+# chance, are set aside.
 RING = 3
-# A pixel is believed up to this many times the fullest pixel of the ring around it, plus a few.
 FOLD, ALLOWANCE = 10, 30
+# A bin is compared with this many bins around it, unless its chromosome has too few with reads.
 NEIGHBOURS, FEWEST_NEIGHBOURS = 101, 20
 
 NO_OUTLIERS = Entries(np.zeros(0, int), np.zeros(0, int), np.zeros(0, int))
 
 
 def split_outliers(wide: np.ndarray) -> tuple[np.ndarray, Entries]:
-    """Part a band's reads into those that are believed, and the rest.
+    """Return a band without the excess reads of its outlier pixels, and those reads.
 
-    It comes with `RING` further rows at each end and twice as many diagonals, and loses them.
+    ``wide`` has `RING` further rows at each end and twice as many diagonals, which are cut off.
     """
     band = wide[RING:-RING, : -2 * RING].copy()
     # Only pixels well above their diagonal's typical count are worth a look at their ring.
@@ -28,8 +31,8 @@ def split_outliers(wide: np.ndarray) -> tuple[np.ndarray, Entries]:
         return band, NO_OUTLIERS
     around = patches(wide, rows + RING, full[columns], RING)
     around[:, 1:-1, 1:-1] = 0
-    believed = ALLOWANCE + FOLD * around.max(axis=(1, 2)).astype(np.int64)
-    excess = (counts[rows, columns] - believed).clip(0).astype(band.dtype)
+    allowed = ALLOWANCE + FOLD * around.max(axis=(1, 2)).astype(np.int64)
+    excess = (counts[rows, columns] - allowed).clip(0).astype(band.dtype)
     outliers = Entries(rows[excess > 0], full[columns[excess > 0]], excess[excess > 0])
     return add_outliers(band, 0, outliers, -1), outliers
 
@@ -37,15 +40,15 @@ def split_outliers(wide: np.ndarray) -> tuple[np.ndarray, Entries]:
 def outlier_bins(bin_reads: np.ndarray) -> np.ndarray:
     """Mask the worst of the bins that hold `FOLD` times the median of the bins around them.
 
-    A piled bin swells its neighbours' sums too, so the rest must be judged again without it.
+    An outlier raises its neighbours' sums too, so they must be checked again without it.
     """
-    piled, occupied = np.zeros(len(bin_reads), bool), np.flatnonzero(bin_reads)
+    mask, occupied = np.zeros(len(bin_reads), bool), np.flatnonzero(bin_reads)
     reads = bin_reads[occupied]
     if len(reads) >= FEWEST_NEIGHBOURS:
         usual = median_filter(reads, min(NEIGHBOURS, len(reads)), mode="mirror")
         worst = 4 * reads >= maximum_filter1d(reads, NEIGHBOURS)
-        piled[occupied] = worst & (reads > FOLD * (usual + ALLOWANCE))
-    return piled
+        mask[occupied] = worst & (reads > FOLD * (usual + ALLOWANCE))
+    return mask
 
 
 def add_outliers(band: np.ndarray, start: int, outliers: Entries, sign: int = 1) -> np.ndarray:

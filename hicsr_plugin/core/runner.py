@@ -19,15 +19,14 @@ from hicsr_plugin.core.cluster import Cluster, connected
 from hicsr_plugin.core.genome import Stretch
 from hicsr_plugin.core.limits import check_threads, usable_cores
 
-# Each thread holds a stretch in memory, and past this many the writer is the limit.
+# Each thread holds a stretch in memory, and more threads than this would wait for the writer.
 MOST_DEFAULT_THREADS = 8
 
-# Whole chromosomes under this length are handed out together, up to that many bins at a time.
-SHARING_BINS, BINS_PER_UNIT = 256, 2048
+# Chromosomes shorter than `SHORT_BINS` are worked on together, up to `BINS_PER_UNIT` at a time.
+SHORT_BINS, BINS_PER_UNIT = 256, 2048
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Chore = Callable[[], object]
 
 # Idle workers exit, so none outlives a training run that was killed.
 IDLE_SECONDS = 120
@@ -46,7 +45,7 @@ class Runner:
 
     @property
     def here(self) -> "Runner":
-        """The runner for work that is too small to send away."""
+        """This runner without its cluster, for work that is too small to be worth sending."""
         return replace(self, cluster=None)
 
     def map(
@@ -54,11 +53,11 @@ class Runner:
         title: str,
         work: Callable[[Stretch], Result],
         stretches: Sequence[Stretch],
-        meanwhile: Chore | None = None,
+        meanwhile: Callable[[], object] | None = None,
     ) -> Iterator[tuple[Stretch, Result]]:
         """Yield each stretch with the result of ``work`` on it, in order.
 
-        With a chore for the caller to do ``meanwhile``, all results may wait in memory.
+        ``meanwhile`` is called once all the work is submitted, so all results may wait in memory.
         """
         return self.map_units(title, partial(_each, work), stretches, meanwhile)
 
@@ -67,7 +66,7 @@ class Runner:
         title: str,
         work: Callable[[list[Stretch]], list[Result]],
         stretches: Sequence[Stretch],
-        meanwhile: Chore | None = None,
+        meanwhile: Callable[[], object] | None = None,
     ) -> Iterator[tuple[Stretch, Result]]:
         """Do as `map`, with ``work`` that takes one stretch, or several short chromosomes."""
         units = _units(stretches)
@@ -86,8 +85,23 @@ class Runner:
                 bar.update(stretch.n_bins)
 
     def share(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Share brief work among the threads."""
-        return shared_map(self.executor, self.workers, function, items)
+        """Return each ``function(item)``, for items too quick to be submitted one by one.
+
+        The caller works too, and each thread takes the next item that is left.
+        """
+        results: dict[int, Result] = {}
+        left = iter(range(len(items)))
+
+        def work() -> None:
+            for index in left:
+                results[index] = function(items[index])
+
+        others = [self.executor.submit(work) for _ in range(min(self.workers, len(items)) - 1)]
+        work()
+        for other in others:
+            if not other.cancel():
+                other.result()
+        return [results[index] for index in range(len(items))]
 
 
 @contextmanager
@@ -115,7 +129,7 @@ def thread_count(threads: int | None) -> int:
 
 
 def progress_bar(title: str, total: int | None, unit: str, show: bool) -> tqdm:
-    """Return a bar that appears once work has taken a second, and spares log files."""
+    """Return a bar that appears once work has taken a second, and is redrawn rarely in a log."""
     return tqdm(
         desc=title,
         total=total,
@@ -135,7 +149,7 @@ def _units(stretches: Iterable[Stretch]) -> list[list[Stretch]]:
     units: list[list[Stretch]] = []
     room = 0
     for stretch in stretches:
-        is_short = stretch.n_bins == stretch.chromosome.n_bins < SHARING_BINS
+        is_short = stretch.n_bins == stretch.chromosome.n_bins < SHORT_BINS
         size = stretch.n_bins if is_short else BINS_PER_UNIT
         if size > room:
             units.append([])
@@ -143,13 +157,6 @@ def _units(stretches: Iterable[Stretch]) -> list[list[Stretch]]:
         units[-1].append(stretch)
         room -= size
     return units
-
-
-def ordered_map(
-    executor: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
-) -> Iterator[Result]:
-    """Yield ``function(item)`` in order, with at most ``ahead`` further results under way."""
-    return in_order((executor.submit(function, item) for item in items), ahead)
 
 
 def in_order(futures: Iterable[Future[Result]], ahead: int) -> Iterator[Result]:
@@ -167,30 +174,8 @@ def in_order(futures: Iterable[Future[Result]], ahead: int) -> Iterator[Result]:
             future.cancel()
 
 
-def shared_map(
-    executor: Executor, workers: int, function: Callable[[Item], Result], items: Sequence[Item]
-) -> list[Result]:
-    """Return each ``function(item)``, for items too brief to be handed over one by one.
-
-    The caller works too, and each thread takes the next item that is left.
-    """
-    results: dict[int, Result] = {}
-    left = iter(range(len(items)))
-
-    def work() -> None:
-        for index in left:
-            results[index] = function(items[index])
-
-    helpers = [executor.submit(work) for _ in range(min(workers, len(items)) - 1)]
-    work()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
-    return [results[index] for index in range(len(items))]
-
-
 def prefetched(draw: Callable[[int], Any], steps: Iterable[int], workers: int) -> Iterator[Any]:
-    """Yield each ``draw(step)``. Several workers are processes, as drawing holds the GIL."""
+    """Yield each ``draw(step)``, made ahead. Several workers are processes, to avoid the GIL."""
     executor: Executor
     if workers > 1:
         env = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
@@ -201,7 +186,7 @@ def prefetched(draw: Callable[[int], Any], steps: Iterable[int], workers: int) -
     else:
         executor = ThreadPoolExecutor(1)
     with executor:
-        yield from ordered_map(executor, draw, steps, 2 * workers)
+        yield from in_order((executor.submit(draw, step) for step in steps), 2 * workers)
 
 
 def _install(draw: Callable[[int], Any]) -> None:

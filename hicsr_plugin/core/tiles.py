@@ -4,10 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-TILE = 40
-
-# Its tiles lie within this many bins of the diagonal.
-TILE_REACH = 200
+# The paper's tiles are 40 bins a side, and lie within 200 bins of the diagonal.
+TILE, TILE_REACH = 40, 200
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def _coarsen(source: ContactMap, size: int, balance: bool) -> None:
     bins = source.bins[is_first].assign(end=ends).reset_index(drop=True)
     record = source.metadata[METADATA_KEY]
     record = {"coarsened_from": record["bin_size"], **record, "bin_size": size}
-    # Whole estimates keep their telling type, and a sum of reads may outgrow its own.
+    # Whole estimates keep the type that marks them. Summed reads may need a wider one.
     columns = {"count": source.store.columns["count"], OBSERVED_COLUMN: np.dtype("i8")}
     write_cooler(
         source.path,

@@ -9,6 +9,7 @@ from hicsr_plugin import _pixels
 from hicsr_plugin.core.band import Pixels
 from hicsr_plugin.core.expected import IGNORED_DIAGONALS
 
+# The first two are the defaults of `cooler balance`.
 MIN_NNZ = 10
 MAD_MAX = 5
 TOLERANCE = 1e-7
@@ -58,7 +59,7 @@ class Balancer:
             variance = relative.var()
             if variance < TOLERANCE:
                 break
-            # A full step makes whole regions overshoot together, and ring for a long time.
+            # A full step makes whole regions overshoot together, and then oscillate.
             weights[live] /= relative ** (2 / 3)
             weights /= weights[live].mean()
         weights[weights == 0] = np.nan

@@ -18,13 +18,15 @@ from hicsr_plugin.io.rows import REBIN, RowReader, Rows
 
 log = logging.getLogger(__name__)
 
-# Rounded estimates are stored in this type, which is all of their history that coarsening keeps.
+# Rounded estimates are stored in this unusual type. Other tools drop our metadata when they coarsen
+# a map, but keep the type, so it still shows that the values are not reads.
 ESTIMATE_DTYPE = np.dtype("u4")
-# Below this, a map of that type is refused, and any other is doubted.
+# A map whose `roughness` is below this is refused if it has that type, and else gets a warning.
 LEAST_ROUGHNESS = 0.6
+# Roughness is measured on a band of this shape, in the first of these chromosomes that allows it.
 SAMPLE_SHAPE, SAMPLED_CHROMOSOMES = (600, 64), 30
-
-FEWEST_READS, FEWEST_SQUARES = 4, 200
+# It needs this many 2 x 2 squares, each with this many reads.
+FEWEST_SQUARES, FEWEST_READS = 200, 4
 
 
 class ContactMap:
@@ -172,10 +174,10 @@ class ContactMap:
 
 
 def roughness(band: np.ndarray) -> float:
-    """Return how rough a band is beside reads, for which this is 1 or more; or NaN if too sparse.
+    """Return how noisy a band is: 1 or more for reads, less for estimates, NaN if too sparse.
 
     It is the mean chi-square for independence of the rows and columns of 2 x 2 squares. Coverage
-    and slow structure cancel in that, and the chance in counting does not.
+    and slow structure cancel in that, and Poisson noise does not.
     """
     around = Neighbourhood(band, 1, float)
     a, b, c, d = (around.at(*shift)[::2, 4:-1:2] for shift in ((0, 0), (0, 1), (1, 0), (1, 1)))

@@ -26,13 +26,15 @@ METADATA_KEY = "hicsr_plugin"
 PIXELS_PER_READ = 2**17
 HIC_MAGIC = b"HIC\0"
 
+# The arguments of one call to `Store.read`: the first row, the row after the last, and a width.
 Run = tuple[int, int, int | None]
 
 TABLES = ("chroms", "bins", "pixels", "indexes")
+# Links can make a file's groups endless, so they are searched only this deep.
 DEEPEST_GROUP = 8
 MISMATCH = "its pixels do not match its index"
 
-# A query that reaches far from the diagonal decodes much of its chromosome, however few its rows.
+# In a .hic, a query far from the diagonal decodes much of its chromosome, however few its rows.
 # So near the diagonal runs are short, and otherwise as long as memory allows.
 NEAR_ROWS, NEAR_WIDTH = 2048, 512
 FAR_PIXELS, PROBED_ROWS = 8_000_000, 256
@@ -75,7 +77,7 @@ class Store(ABC):
     def runs(self, start: int, stop: int, width: int | None) -> Iterator[Run]:
         """Yield the arguments of the calls to `read` that cover these rows, and maybe more.
 
-        Runs lie on one grid, so that a block once read serves all who ask for a part of it.
+        Runs lie on one grid, so that a block once read serves every request for a part of it.
         """
         first, last = np.searchsorted(self._grid, [start, stop - 1], "right")
         for edges in pairwise(self._grid[first - 1 : last + 1].tolist() if start < stop else ()):
@@ -250,7 +252,7 @@ class HicStore(Store):
 
     @cached_property
     def _far_rows(self) -> int:
-        """How many whole rows hold `FAR_PIXELS`, judged a quarter along the longest chromosome."""
+        """How many whole rows hold `FAR_PIXELS`, sampled a quarter along the longest chromosome."""
         longest = np.diff(self._edges).argmax()
         offset, end = self._edges[longest : longest + 2].tolist()
         start = offset + (end - offset - PROBED_ROWS) // 4

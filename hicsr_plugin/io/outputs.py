@@ -15,6 +15,7 @@ from hicsr_plugin.core.errors import DiskFullError, InputError, StrPath
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.io.formats import SUFFIXES
 
+# If a write fails with fewer bytes free than this, the cause is taken to be a full disk.
 NEARLY_FULL = 2**20
 
 

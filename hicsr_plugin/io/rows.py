@@ -1,4 +1,4 @@
-"""Read a map's rows in blocks, check them, and keep the latest blocks at hand."""
+"""Read a map's rows in blocks, check them, and cache the latest blocks."""
 
 import threading
 from collections.abc import Iterator
@@ -13,8 +13,9 @@ from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.io.formats import Store, row_indices
 from hicsr_plugin.io.locate import reading
 
-# Enough for the stretches under way, which several steps read, and which overlap.
+# This holds the stretches under way, which overlap and are read by several steps.
 CACHE_BYTES = 128 * 2**20
+# The command that messages suggest for binning a map's counts anew.
 REBIN = (
     "`cooler dump -t chroms in.cool > sizes; cooler dump --join in.cool | cooler cload pairs -0 "
     "-c1 1 -p1 2 -c2 4 -p2 5 --field count=7 sizes:{} - out.cool`"
@@ -56,7 +57,7 @@ class RowReader:
         self._condition = threading.Condition()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Leave the cache behind."""
+        """Pickle without the cache."""
         return RowReader, self._arguments
 
     def rows(self, start: int, stop: int, width: int | None) -> Iterator[Rows]:

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 KEPT_MANTISSA_BITS = 12
 PIXELS_PER_WRITE = 100_000
 
-# gzip is the only filter that every reader of coolers has.
+# Filters for every column. gzip is the only filter that every reader of coolers has.
 STORAGE = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
 CHUNK = 2**14
 
@@ -140,7 +140,7 @@ def compressible(values: np.ndarray) -> np.ndarray:
 
 
 class Column:
-    """Shuffles and compresses each chunk itself, without the GIL or HDF5's lock."""
+    """An HDF5 column that compresses its own chunks, several times faster than HDF5 would."""
 
     def __init__(self, table: h5py.Group, name: str, dtype: DTypeLike) -> None:
         """Start an empty column."""
