@@ -87,8 +87,8 @@ def fit_dispersion(samples: Iterable[tuple[LocalBackground, np.ndarray]]) -> Dis
 
     Given the ``n`` reads of its 3 x 3 block, a Poisson pixel is binomial with ``p`` its share of
     the block's expected count. The ratio is ``sum (y - n p)^2 / sum n p (1 - p)``. The reads of
-    a few cells also come in groups that span pixels, which that misses; so in a sparse map the ratio is at
-    least that of whole blocks against their surroundings.
+    a few cells also come in groups that span pixels, which that misses. So in a sparse map the
+    ratio is at least that of whole blocks against their surroundings.
     """
     sums = _total(samples)
     known = (sums[0] >= FEWEST_PIXELS) & (sums[3] >= SMALLEST_VARIANCE)
