@@ -13,7 +13,7 @@ from scipy.sparse import coo_array
 from hicsr_plugin import Recipe
 from hicsr_plugin.core.band import Pixels, entries
 from hicsr_plugin.core.expected import fit_band
-from hicsr_plugin.io.formats import row_indices
+from hicsr_plugin.io.store import row_indices
 from hicsr_plugin.io.write import write_cooler
 from hicsr_plugin.simulate.chromosome import simulate
 

@@ -1,5 +1,11 @@
 """Small maps for tests, written by cooler itself."""
 
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import cooler
 import hictkpy
 import numpy as np
@@ -88,3 +94,22 @@ def as_square(cool, folder):
     pixels = pd.DataFrame({"bin1_id": rows, "bin2_id": columns, "count": matrix[rows, columns]})
     cooler.create_cooler(str(folder / "a.cool"), parts(cool)[0], pixels, symmetric_upper=False)
     return folder / "a.cool"
+
+
+def follow(refusal, folder):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    command = re.search("`(.*)`", str(refusal))[1]
+    subprocess.run(command, shell=True, check=True, cwd=folder, env=os.environ | {"PATH": path})
+
+
+def write_cropped(path, matrix, starts, n_bins):
+    """Write a map whose chromosomes, of ``n_bins`` each, have their first bins at these places."""
+    edges = BIN_SIZE * np.arange(n_bins)
+    bins = pd.concat(
+        pd.DataFrame({"chrom": name, "start": start + edges, "end": start + edges + BIN_SIZE})
+        for name, start in starts.items()
+    )
+    rows, columns = np.nonzero(np.triu(matrix))
+    pixels = pd.DataFrame({"bin1_id": rows, "bin2_id": columns, "count": matrix[rows, columns]})
+    cooler.create_cooler(str(path), bins.assign(x=np.arange(len(bins))), pixels)
+    return path

@@ -7,10 +7,21 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hicsr_plugin import InputError, call_loops, enhance_map, evaluate_maps
+from hicsr_plugin import InputError, Recipe, call_contacts, call_loops, enhance_map, evaluate_maps
 from hicsr_plugin.cli import call
 from hicsr_plugin.io.contact_map import ContactMap
-from tests.helpers import as_h5, as_hic, as_square, dense, names, write_matrix
+from hicsr_plugin.simulate.chromosome import simulate
+from tests.helpers import (
+    BIN_SIZE,
+    as_h5,
+    as_hic,
+    as_square,
+    dense,
+    names,
+    to_square,
+    write_cropped,
+    write_matrix,
+)
 
 
 @pytest.mark.parametrize("convert", [as_hic, as_h5, as_square])
@@ -62,7 +73,7 @@ def mcool(genome, tmp_path):
 
 
 def test_a_bare_mcool_gives_an_mcool_of_its_10_kb_level(mcool, enhanced, caplog, monkeypatch):
-    monkeypatch.setattr("hicsr_plugin.io.formats.PIXELS_PER_READ", 5000)
+    monkeypatch.setattr("hicsr_plugin.io.store.PIXELS_PER_READ", 5000)
     with caplog.at_level(logging.INFO):
         path = enhance_map(mcool).path
     assert "using the resolution of 10000 bp" in caplog.text and path.name == "in.enhanced.mcool"
@@ -147,3 +158,41 @@ def test_files_as_other_programs_write_them(shared, name, tmp_path):
         ]
         == outcome[0]
     )
+
+
+def test_a_cropped_map_gives_the_results_of_the_whole_one(tmp_path):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(to_square(simulate(Recipe(300, depth=20, loops=5), rng).rates))
+    cropped = write_cropped(tmp_path / "a.cool", counts, {"chr1": 400 * BIN_SIZE}, 300)
+    whole = write_cropped(tmp_path / "b.cool", np.pad(counts, (400, 0)), {"chr1": 0}, 700)
+    ours, theirs = (enhance_map(path, path.with_suffix(".mcool")).path for path in (cropped, whole))
+    for level in ("::/resolutions/10000", "::/resolutions/20000"):
+        assert np.array_equal(dense(f"{ours}{level}"), dense(f"{theirs}{level}"))
+        assert ContactMap(f"{ours}{level}").genome.is_cropped(0)
+    loops = call_loops(cropped).loops
+    assert len(loops) > 3 and loops.equals(call_loops(whole).loops)
+
+
+def test_bins_off_the_grid_make_an_mcool_that_can_be_read_again(tmp_path):
+    counts = np.random.default_rng(0).poisson(3, (300, 300))
+    path = write_cropped(tmp_path / "a.cool", counts, {"chr1": 1_234_567}, 300)
+    source = ContactMap(enhance_map(path, tmp_path / "a.mcool").path)
+    assert (source.bin_size, source.bins["start"][0]) == (BIN_SIZE, 1_234_567)
+    assert cooler.Cooler(source.uri).bins().fetch("chr1:2,000,000-2,000,001").index.tolist() == [76]
+
+
+def test_reads_per_contact_is_the_same_in_every_record(tmp_path):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(simulate(Recipe(900, depth=2, loops=0), rng).rates)
+    counts += (counts > 0) * rng.negative_binomial(np.maximum(counts, 1), 0.7)
+    path, quick = (
+        write_matrix(tmp_path / "a.cool", to_square(counts), {"a": 900}),
+        {"iterations": 40},
+    )
+    records = (
+        enhance_map(path).record,
+        call_loops(path, **quick).fit,
+        call_contacts(path, max_distance=300_000, **quick).fit,
+    )
+    (value,) = {record["reads_per_contact"] for record in records}
+    assert value == pytest.approx(1.3 / 0.7, rel=0.1)

@@ -30,7 +30,8 @@ BIN = Path(sys.executable).parent
     "command",
     ["hicEnhanceGAN -o out", "hicZipCall -o out --mode contacts --iterations 40 --region chr2"],
 )
-def test_a_full_disk_gets_one_line_and_keeps_the_earlier_output(genome, tmp_path, command):
+@pytest.mark.parametrize("limit", [1000, 40_000])
+def test_a_full_disk_gets_one_line_and_keeps_the_earlier_output(genome, tmp_path, command, limit):
     (tmp_path / "out").write_text("earlier")
     name, *words = command.split()
     result = subprocess.run(
@@ -38,7 +39,7 @@ def test_a_full_disk_gets_one_line_and_keeps_the_earlier_output(genome, tmp_path
         capture_output=True,
         text=True,
         cwd=tmp_path,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
     )
     assert result.returncode == 1 and "Traceback" not in result.stderr
     assert result.stderr.splitlines()[-1].startswith(f"{name}: error: ")

@@ -14,15 +14,15 @@ from scipy.special import betainc, gammainc
 from hicsr_plugin.call.design import Design, PixelBlock
 from hicsr_plugin.call.search import LEAST_STORED, Findings, Job, Search, fit_to_sample
 from hicsr_plugin.call.table import LEAST_LISTED, q_values
-from hicsr_plugin.core.background import fit_duplication
 from hicsr_plugin.core.band import Pixels, band_pixels
 from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.core.expected import IGNORED_DIAGONALS, Expected, Tally
 from hicsr_plugin.core.fitted import SHORT_BINS, FittedChromosome, fit_groups, tally_map
 from hicsr_plugin.core.genome import Chromosome, Stretch
-from hicsr_plugin.core.limits import DEFAULT_DISTANCE_BINS, bins_within, readable_size
+from hicsr_plugin.core.limits import bins_within, readable_size
 from hicsr_plugin.core.outliers import add_outliers
 from hicsr_plugin.core.runner import Runner
+from hicsr_plugin.core.sample import measure_duplication
 from hicsr_plugin.io.write import compressible
 from hicsr_plugin.mixture.fit import Fit
 from hicsr_plugin.mixture.model import Lattice, label_probabilities
@@ -62,9 +62,8 @@ def find_contacts(job: Job, store: Callable[[Pixels], None]) -> Findings:
     }
     search = Search.of(job, chromosomes)
 
-    sample = search.background_sample(min(width, DEFAULT_DISTANCE_BINS + 1), runner)
-    reads_per_contact = fit_duplication(sample).in_pixels
-    uncorrected = _Baseline(search, reads_per_contact, job.options.offset)
+    duplication = measure_duplication(chromosomes, runner)
+    uncorrected = _Baseline(search, duplication.in_pixels, job.options.offset)
     baseline, fit, tried = _corrected_fit(uncorrected, tallies, job.settings, runner)
     if fit and _needs_third_component(baseline, fit, job):
         settings = replace(job.settings, components=3)
@@ -76,7 +75,11 @@ def find_contacts(job: Job, store: Callable[[Pixels], None]) -> Findings:
         for _, (pixels, found) in runner.map("Labelling", partial(_scan, baseline, fit), stretches):
             store(pixels)
             candidates.add(found)
-    record = {"offset": job.options.offset, "reads_per_contact": reads_per_contact}
+    record = {
+        "offset": job.options.offset,
+        "reads_per_contact": duplication.overall,
+        "counts_divided_by": duplication.in_pixels,
+    }
     return Findings(
         baseline.search, fit, tried, partial(candidates.within, job.options.fdr), record
     )
@@ -109,7 +112,8 @@ class _Baseline:
     """Reads pixels against their expected counts, or against 1 if there is no ``offset``."""
 
     search: Search
-    reads_per_contact: float
+    dispersion: float
+    """The variance of counts over Poisson's, which they are divided by."""
     offset: bool
 
     def with_expected(self, expected: dict[Chromosome, Expected]) -> "_Baseline":
@@ -157,7 +161,7 @@ class _Baseline:
         baseline *= self.search.inside(stretch, len(diagonals), diagonals.start)
         if not self.offset:
             baseline = np.sign(baseline)
-        dispersion = np.broadcast_to(np.float32(self.reads_per_contact), baseline.shape)
+        dispersion = np.broadcast_to(np.float32(self.dispersion), baseline.shape)
         counts = counts[:, diagonals.start : diagonals.stop]
         return PixelBlock(counts, baseline, dispersion, stretch.offset, diagonals.start)
 
@@ -230,7 +234,7 @@ def _scan(baseline: _Baseline, fit: Fit, stretch: Stretch) -> tuple[Pixels, np.n
     add_outliers(counts, stretch.start, baseline.search.chromosomes[stretch.chromosome].outliers)
     place = np.nonzero((probability >= LEAST_LISTED) & (counts > noise))
     reads, means = counts[place], noise[place].astype(float)
-    scaled = reads / baseline.reads_per_contact, means / baseline.reads_per_contact
+    scaled = reads / baseline.dispersion, means / baseline.dispersion
     bins = stretch.offset + place[0], stretch.offset + place[0] + place[1]
     figures = p_values(*scaled, fit.means.phi[0]), reads, means, probability[place]
     kept = (probability >= LEAST_STORED_EMPTY) | ((probability >= LEAST_STORED) & (counts > 0))

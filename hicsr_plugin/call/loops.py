@@ -26,11 +26,13 @@ from hicsr_plugin.call.loop_model import (
 )
 from hicsr_plugin.call.search import LEAST_STORED, Findings, Job, Search, fit_to_sample
 from hicsr_plugin.call.table import LEAST_LISTED, q_values
-from hicsr_plugin.core.background import Dispersion, Duplication, fit_duplication
+from hicsr_plugin.core.background import Dispersion, Duplication, LocalBackground
 from hicsr_plugin.core.band import Pixels, band_pixels
 from hicsr_plugin.core.fitted import FittedChromosome, fit_map
-from hicsr_plugin.core.genome import Stretch
+from hicsr_plugin.core.genome import Stretch, spread
 from hicsr_plugin.core.limits import SHORTEST_LOOP, distance_in_bins
+from hicsr_plugin.core.runner import Runner
+from hicsr_plugin.core.sample import measure_duplication
 from hicsr_plugin.io.write import compressible
 from hicsr_plugin.mixture.fit import Fit
 from hicsr_plugin.mixture.settings import Settings
@@ -39,6 +41,8 @@ from hicsr_plugin.networks.enhancer import Enhancer, stretch_length, stretch_mem
 from hicsr_plugin.networks.files import ModelFile
 
 SAMPLE_PIXELS = 24_000
+# Dispersion is measured on stretches of this many bins, with about this many pixels in all.
+DISPERSION_BINS, DISPERSION_PIXELS = 128, 400_000
 # A stretch is searched in parts of this size, which fit in a processor's cache.
 PIXELS_PER_PART = 250_000
 # This many bins are put between chromosomes, so that foci on two of them share no anchor.
@@ -80,8 +84,8 @@ def find_loops(job: Job, store: Callable[[Pixels], None]) -> Findings:
     )
     search = Search.of(job, chromosomes)
 
-    sample = search.background_sample(width, runner)
-    dispersion, duplication = sample_dispersion(sample), fit_duplication(sample)
+    duplication = measure_duplication(chromosomes, runner)
+    dispersion = sample_dispersion(_background_sample(search, width, runner))
     read = partial(_read_block, search, dispersion)
     fit, tried = fit_to_sample(search, read, SAMPLE_PIXELS, _mixture_settings(job), runner)
 
@@ -130,6 +134,16 @@ def _mixture_settings(job: Job) -> Settings:
         slope_spread=SLOPE_SPREAD,
         may_be_noise=False,
     )
+
+
+def _background_sample(search: Search, width: int, runner: Runner) -> list[LocalBackground]:
+    """Read short stretches from all over the map, on which to measure how counts vary."""
+
+    def read(stretch: Stretch) -> LocalBackground:
+        return read_with_halo(search.chromosomes[stretch.chromosome], stretch, width)
+
+    stretches = spread(search.stretches(DISPERSION_BINS), DISPERSION_PIXELS // width)
+    return [local for _, local in runner.here.map("Sampling", read, stretches)]
 
 
 def _read_block(search: Search, dispersion: Dispersion, stretch: Stretch, width: int) -> PixelBlock:

@@ -12,9 +12,10 @@ from hicsr_plugin.call.biases import bias_table
 from hicsr_plugin.call.foci import HALO, read_with_halo
 from hicsr_plugin.call.search import Findings
 from hicsr_plugin.core.band import Entries, patches
+from hicsr_plugin.core.errors import some
 from hicsr_plugin.core.genome import Stretch, spread
 from hicsr_plugin.io.contact_map import ContactMap
-from hicsr_plugin.io.formats import METADATA_KEY
+from hicsr_plugin.io.store import METADATA_KEY
 from hicsr_plugin.mixture.fit import Fit
 from hicsr_plugin.report.charts import (
     plot_bars,
@@ -62,9 +63,7 @@ class CallPictures:
             weights[chromosome.offset :][: chromosome.n_bins] += 1e-3 * (
                 fitted.expected.coverage > 0
             )
-        figure = self._heat_map(
-            pictures.region or fullest_window(self._search.spans.values(), weights)
-        )
+        figure = self._heat_map(pictures.region or fullest_window(pictures.spans, weights))
         if pictures.plot:
             save(figure, paths[0], pictures.plot_format)
         if pictures.report:
@@ -101,6 +100,8 @@ class CallPictures:
             "Bin size": f"{size:,} bp, up to {record['max_distance']:,} bp apart",
             "Made by": f"hicZipCall {record['version']}, seed {record['seed']}",
         }
+        if record["too_short"]:
+            facts["Too short to search"] = some(record["too_short"])
         page = Page(f"{mode.capitalize()} of {self._source.name}", facts)
         for text in warnings:
             page.warn(text)

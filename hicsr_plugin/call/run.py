@@ -26,8 +26,8 @@ from hicsr_plugin.core.genome import Stretch
 from hicsr_plugin.core.limits import BYTES_PER_BIN, require_memory
 from hicsr_plugin.core.runner import running, thread_count
 from hicsr_plugin.io.contact_map import ContactMap
-from hicsr_plugin.io.formats import METADATA_KEY
 from hicsr_plugin.io.outputs import atomic_outputs, output_path, run_record
+from hicsr_plugin.io.store import METADATA_KEY
 from hicsr_plugin.io.write import cooler_writer
 from hicsr_plugin.mixture.diagnostics import LARGEST_R_HAT, LEAST_ESS
 from hicsr_plugin.report.pictures import Pictures
@@ -106,7 +106,8 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
     """Check the request, read the tracks, search the map, and write what was found."""
     source = ContactMap(matrix, bin_size=options.resolution)
     spans, settings = read_spans(source.genome, options), read_settings(options)
-    distances = mode.distances(source.bin_size, list(spans.values()), options.max_distance)
+    filled = [source.genome.without_padding(span) for span in spans.values()]
+    distances = mode.distances(source.bin_size, filled, options.max_distance)
     need = mode.memory(distances[-1]) * thread_count(options.threads)
     way_out = "give fewer --threads, a smaller --maxDistance or larger bins"
     require_memory(need + BYTES_PER_BIN * len(source.bins), way_out)
@@ -141,6 +142,7 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
 
         record[mode.name] = write_calls(bedpe, found.calls(), source.bins, annotation)
         record |= found.record | {"annotation": annotation.summary(found.pairs())}
+        record["too_short"] = found.search.too_short
         record |= fit_record(found.fit, found.tried) if found.fit else {}
         fit_file.write_text(json.dumps(record, indent=2) + "\n")
         biases, warnings = bias_table(found.fit), list(_warnings(record))

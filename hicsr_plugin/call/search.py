@@ -11,20 +11,17 @@ import pandas as pd
 
 from hicsr_plugin.call.biases import baseline_biases, with_sandwich_errors
 from hicsr_plugin.call.design import Design, PixelBlock
-from hicsr_plugin.call.foci import read_with_halo
 from hicsr_plugin.call.options import CallOptions
-from hicsr_plugin.core.background import LocalBackground
 from hicsr_plugin.core.expected import Expected
 from hicsr_plugin.core.fitted import FittedChromosome
-from hicsr_plugin.core.genome import Chromosome, Stretch, spread
+from hicsr_plugin.core.genome import Chromosome, Stretch
+from hicsr_plugin.core.limits import FEWEST_MODELLED
 from hicsr_plugin.core.runner import Runner, progress_bar
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.mixture.fit import Fit, fit_mixture
 from hicsr_plugin.mixture.sample import Sample
 from hicsr_plugin.mixture.settings import Settings
 
-# Dispersion is measured on stretches of this many bins, with about this many pixels in all.
-DISPERSION_BINS, DISPERSION_PIXELS = 128, 400_000
 # One regression costs little, so the biases that the baseline holds rest on a larger sample.
 BASELINE_PIXELS = 600_000
 # A sample with fewer pixels or fewer reads than these is not fitted.
@@ -67,16 +64,21 @@ class Search:
     chromosomes: dict[Chromosome, FittedChromosome]
     design: Design
     seed: int
+    too_short: list[str]
+    """The chromosomes that hold reads, but in too few bins to be searched."""
 
     @classmethod
     def of(cls, job: Job, chromosomes: dict[Chromosome, FittedChromosome]) -> "Search":
-        """Take a job's fitted chromosomes, and fill the covariates' gaps in their covered bins."""
+        """Leave out chromosomes that are too short, and fill the covariates' gaps in the rest."""
+        sizes = {c: np.count_nonzero(chromosomes[c].expected.coverage) for c in job.spans}
+        too_short = [c.name for c, size in sizes.items() if 0 < size < FEWEST_MODELLED]
+        spans = {c: span for c, span in job.spans.items() if sizes[c] >= FEWEST_MODELLED}
         covered = [
             span.offset + np.flatnonzero(chromosomes[c].expected.coverage[span.start : span.stop])
-            for c, span in job.spans.items()
+            for c, span in spans.items()
         ]
-        design = job.design.filled(np.concatenate(covered))
-        return cls(job.spans, job.distances, chromosomes, design, job.options.seed)
+        design = job.design.filled(np.concatenate([np.zeros(0, int), *covered]))
+        return cls(spans, job.distances, chromosomes, design, job.options.seed, too_short)
 
     def key(self, name: str) -> int:
         """Derive the sampler's 64-bit key for one named use of the seed."""
@@ -99,15 +101,6 @@ class Search:
             if span.stop - stretch.start > self.distances.start
             and self.chromosomes[chromosome].is_covered(stretch)
         ]
-
-    def background_sample(self, width: int, runner: Runner) -> list[LocalBackground]:
-        """Read short stretches from all over the map, on which to measure how counts vary."""
-
-        def read(stretch: Stretch) -> LocalBackground:
-            return read_with_halo(self.chromosomes[stretch.chromosome], stretch, width)
-
-        stretches = spread(self.stretches(DISPERSION_BINS), DISPERSION_PIXELS // width)
-        return [local for _, local in runner.here.map("Sampling", read, stretches)]
 
 
 @dataclass(frozen=True)
@@ -145,6 +138,8 @@ def fit_to_sample(
 
     ``with_biases`` adds what only the table of biases needs, and a pilot fit can do without.
     """
+    if not search.spans:
+        return None, []
     blocks, design = _sample(search, read, pixels, runner), search.design
     counts = np.concatenate([[], *(block.counts[block.baseline > 0] for block in blocks)])
     if len(counts) < FEWEST_PIXELS or counts.sum() < FEWEST_READS:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import hicsr_plugin
 from hicsr_plugin.cli.common import Parser, reporting, show_written
+from hicsr_plugin.core.errors import some
 from hicsr_plugin.mixture.settings import FAMILIES
 
 if TYPE_CHECKING:
@@ -77,7 +78,6 @@ def _add_files(add: Callable[..., object]) -> None:
     add(
         "--covariates",
         nargs="+",
-        action="extend",
         metavar="NAME[=FILE]",
         help="Further covariates: each a named track, or a column of the map's bins.",
     )
@@ -180,6 +180,8 @@ def _show(results: "Results") -> None:
         print("DIC:", ", ".join(f"{k['dic']:.1f} for K = {k['components']}" for k in fit["dic"]))
     noun = mode[:-1] if fit[mode] == 1 else mode
     print(f"{fit[mode]} {noun} at a false discovery rate of {fit['fdr']:g}")
+    if short := fit["too_short"]:
+        print(f"Contigs too short to model, and left out: {len(short):,} ({some(short)})")
     for group, classes in fit["annotation"].items():
         print(f"By {group}:", ", ".join(f"{name} {c['share']:.1%}" for name, c in classes.items()))
     show_written(

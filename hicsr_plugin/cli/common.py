@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import errno
 import gc
 import logging
 import os
@@ -9,12 +10,32 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn, TextIO, cast
 
 from hicsr_plugin import __version__
 from hicsr_plugin.core.errors import DeviceFullError, DiskFullError, InputError
+
+# A closed terminal and the schedulers of clusters stop a job with these. They must unwind it as
+# Ctrl-C does, so that its temporary files are removed.
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGXCPU, signal.SIGUSR1, signal.SIGUSR2)
+
+
+class _Store(argparse.Action):
+    """Stores an option's value. argparse's own action lets a repeat silently drop the first."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        if "" in (values if isinstance(values, list) else [values]):
+            raise argparse.ArgumentError(self, "the value is empty")
+        if self.dest in parser.given:
+            earlier = getattr(namespace, self.dest)
+            if self.nargs == "+":
+                values = earlier + values
+            elif values != earlier:
+                raise argparse.ArgumentError(self, "given twice, with different values")
+        parser.given.add(self.dest)
+        setattr(namespace, self.dest, values)
 
 
 class Parser(argparse.ArgumentParser):
@@ -23,8 +44,14 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str) -> None:
         """Start with no arguments."""
         super().__init__(prog=prog, description=description, add_help=False, allow_abbrev=False)
+        self.register("action", None, _Store)
         self.required = self.add_argument_group("Required arguments")
         self.optional = self.add_argument_group("Optional arguments")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Parse, with none of the options given yet."""
+        self.given: set[str] = set()
+        return super().parse_known_args(args, namespace)
 
     def add_matrix(self, what: str) -> None:
         """Add ``--matrix``."""
@@ -117,22 +144,55 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
 
 
+class _Stream:
+    """Standard output or error. If nobody reads it any more, the job goes on without it."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+            if not isinstance(error, BrokenPipeError) and error.errno != errno.EIO:
+                raise OSError(f"cannot write to {self._stream.name}: {error.strerror}") from error
+        return len(text)
+
+
+def _fill_closed_streams() -> None:
+    """Stop an output file from taking a closed stream's number, and receiving its messages."""
+    while (number := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(number, True)
+    os.close(number)
+    sys.stdout = sys.stdout or os.fdopen(1, "w")
+    sys.stderr = sys.stderr or os.fdopen(2, "w")
+
+
 @contextmanager
 def reporting(prog: str) -> Iterator[None]:
     """Show the library's log, and turn a failure that is not a bug into a line and a status."""
     atexit.register(gc.freeze)  # This skips a second of garbage collection at exit.
-    logger, handler = logging.getLogger("hicsr_plugin"), logging.StreamHandler()
+    _fill_closed_streams()
     with ExitStack() as undo:
+        undo.enter_context(redirect_stdout(cast(TextIO, _Stream(sys.stdout))))
+        undo.enter_context(redirect_stderr(cast(TextIO, _Stream(sys.stderr))))
+        logger, handler = logging.getLogger("hicsr_plugin"), logging.StreamHandler()
         undo.callback(logger.setLevel, logger.level)
         undo.callback(logger.removeHandler, handler)
         undo.callback(setattr, logger, "propagate", logger.propagate)
         logger.propagate = False
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
-        if threading.current_thread() is threading.main_thread():
-            # A scheduler's SIGTERM must unwind as Ctrl-C does, to remove temporary files.
-            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            undo.callback(signal.signal, signal.SIGTERM, previous)
+        for stop in STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            # One that is ignored, as SIGHUP is under nohup, stays so.
+            if signal.getsignal(stop) == signal.SIG_DFL:
+                signal.signal(stop, signal.default_int_handler)
+                undo.callback(signal.signal, stop, signal.SIG_DFL)
         try:
             yield
         except DiskFullError as error:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 StrPath = str | os.PathLike[str]
@@ -42,3 +43,10 @@ def check_seed(seed: int) -> None:
 def listed(items: Any) -> list[Any]:
     """Take one name or path as a list of one, and not as a list of its letters."""
     return [items] if isinstance(items, str | int | os.PathLike) else list(items)
+
+
+def optional_path(what: str, name: StrPath | None) -> Path | None:
+    """Return a path, or None for None. An empty name, as from an unset variable, is refused."""
+    if name == "":
+        raise InputError(f"the name of the {what} is empty")
+    return None if name is None else Path(name)

@@ -1,7 +1,7 @@
 """The genome's coordinates: chromosomes, stretches of them, regions and their bins."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -80,26 +80,44 @@ class Genome:
     """Finds chromosomes by any usual spelling, and the bins that intervals overlap."""
 
     def __init__(
-        self, bins: pd.DataFrame, chromosomes: list[Chromosome], bin_size: int, uri: str
+        self, bins: pd.DataFrame, bin_size: int, uri: str, cropped: Mapping[str, int]
     ) -> None:
-        """Take a map's table of bins. ``uri`` names the map in messages."""
-        self.bins, self.chromosomes, self.bin_size, self._uri = bins, chromosomes, bin_size, uri
-        names = [chromosome.name for chromosome in chromosomes]
-        self._numbers = {plain_name(name): number for number, name in enumerate(names)}
-        self._numbers |= {name: number for number, name in enumerate(names)}
+        """Take a map's table of bins. ``uri`` names the map in messages.
+
+        ``cropped`` names the chromosomes that the map was cut from, with the position of the cut.
+        """
+        self.bins, self.bin_size, self.cropped, self._uri = bins, bin_size, dict(cropped), uri
+        names = bins["chrom"].cat
+        edges = np.searchsorted(names.codes, np.arange(len(names.categories) + 1)).tolist()
+        self.chromosomes = [
+            Chromosome(str(name), start, stop - start)
+            for name, start, stop in zip(names.categories, edges[:-1], edges[1:], strict=True)
+            if start < stop
+        ]
+        numbers = {chromosome.name: number for number, chromosome in enumerate(self.chromosomes)}
+        self._numbers = {plain_name(name): number for name, number in numbers.items()} | numbers
+
+    def is_cropped(self, number: int) -> bool:
+        """Return whether the map shows that it holds only a part of this chromosome."""
+        return self.chromosomes[number].name in self.cropped
+
+    def without_padding(self, span: Stretch) -> Stretch:
+        """Leave out of a span the empty bins that were put in front of a cropped chromosome."""
+        own = self._edges[span.offset : span.offset + span.n_bins, 1]
+        skipped = int(own.searchsorted(self.cropped.get(span.chromosome.name, 0), "right"))
+        return Stretch(span.chromosome, span.start + skipped, span.stop)
 
     def select(self, names: Sequence[str] | None) -> list[Chromosome]:
-        """Return the named chromosomes in the file's order, or all for ``None``."""
+        """Return the chromosomes named in any usual spelling, in the map's order; all for None."""
         if names is None:
             return self.chromosomes
-        wanted = set(map(str, listed(names)))
-        if not wanted:
+        numbers = {name: self.number(name) for name in map(str, listed(names))}
+        if not numbers:
             raise InputError("the list of chromosomes is empty")
-        known = [chromosome.name for chromosome in self.chromosomes]
-        unknown = sorted(wanted.difference(known))
-        if unknown:
+        if unknown := sorted(name for name, number in numbers.items() if number < 0):
+            known = [chromosome.name for chromosome in self.chromosomes]
             raise InputError(f"{self._uri} has no chromosome {some(unknown)}; it has {some(known)}")
-        return [chromosome for chromosome in self.chromosomes if chromosome.name in wanted]
+        return [self.chromosomes[number] for number in sorted(set(numbers.values()))]
 
     @cached_property
     def _edges(self) -> np.ndarray:

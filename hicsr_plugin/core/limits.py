@@ -13,6 +13,10 @@ SHORTEST_LOOP = 5
 DEFAULT_DISTANCE_BINS = 200
 MOST_DISTANCE_BINS = 2000
 
+# A chromosome with reads in fewer bins than this is not searched. Its few pixels would be their own
+# background, as each bin's coverage is fitted to them.
+FEWEST_MODELLED = 10
+
 # What the tables and models of a map take for each of its bins.
 BYTES_PER_BIN = 120
 CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")

@@ -9,20 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hicsr_plugin.core.background import (
-    Duplication,
-    LocalBackground,
-    fit_duplication,
-    local_background,
-)
-from hicsr_plugin.core.band import crop, gaussian
-from hicsr_plugin.core.expected import IGNORED_DIAGONALS, fit_band
+from hicsr_plugin.core.background import Duplication
+from hicsr_plugin.core.band import gaussian
+from hicsr_plugin.core.expected import IGNORED_DIAGONALS
 from hicsr_plugin.core.fitted import FittedChromosome
 from hicsr_plugin.core.gain import WIDTH, gain, ratio, stratum_sums
-from hicsr_plugin.core.genome import Chromosome, Stretch, spread
+from hicsr_plugin.core.genome import Chromosome, Stretch
 from hicsr_plugin.core.runner import Runner
-from hicsr_plugin.networks.enhancer import WINDOW_WIDTH, Enhancer
-from hicsr_plugin.networks.examples import FEWEST_BINS
+from hicsr_plugin.networks.enhancer import Enhancer
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +25,6 @@ FOLDS = 4
 SHOWN = 1 - 1 / FOLDS
 # The widths, in bins, of the Gaussian filters that the enhancer is compared with.
 SIGMAS = (0.7, 1.5, 3.0, 7.0)
-WINDOW_BINS = 640
-SAMPLE_BINS = 2600
 LINE = (
     "Held-back check: as accurate as {model:.3g} times the reads "
     "(raw map 1, smoother {smoother:.3g})"
@@ -42,14 +34,6 @@ IF_DUPLICATED = (
 )
 
 
-@dataclass(frozen=True)
-class Sample:
-    """The bands of some windows of a map, and how duplicated their reads are."""
-
-    counts: dict[Stretch, np.ndarray]
-    duplication: Duplication
-
-
 class Trial(NamedTuple):
     """One split of a sample's reads into folds, and an enhancer's errors on them."""
 
@@ -57,29 +41,11 @@ class Trial(NamedTuple):
     errors: "Errors"
 
 
-def read_sample(
-    chromosomes: Mapping[Chromosome, FittedChromosome], n_bins: int, runner: Runner
-) -> Sample:
-    """Read windows from all over these chromosomes, with about ``n_bins`` in all."""
-
-    def read(stretch: Stretch) -> LocalBackground:
-        return local_background(counts[stretch], fit_band(counts[stretch]).band(stretch.n_bins))
-
-    counts = {
-        one: crop(
-            chromosomes[one.chromosome].read(one.start, one.stop, WINDOW_WIDTH), 0, one.n_bins
-        )
-        for one in spread(_candidates(chromosomes), n_bins)
-    }
-    return Sample(
-        counts, fit_duplication(local for _, local in runner.map("Sampling", read, list(counts)))
-    )
-
-
 def run_trials(
     enhancer: Enhancer,
     chromosomes: Mapping[Chromosome, FittedChromosome],
-    sample: Sample,
+    windows: Mapping[Stretch, np.ndarray],
+    duplication: Duplication,
     seed: int,
     runner: Runner,
 ) -> list[Trial]:
@@ -89,30 +55,30 @@ def run_trials(
     """
 
     def work(keeps_copies: bool, stretch: Stretch) -> tuple[Window, Errors]:
-        fitted, counts, sizes = chromosomes[stretch.chromosome], sample.counts[stretch], None
+        fitted, counts, sizes = chromosomes[stretch.chromosome], windows[stretch], None
         rng = np.random.default_rng([seed, stretch.start, *stretch.chromosome.name.encode()])
         if keeps_copies:
             mean = enhancer.estimate(fitted.thinned(counts, 1), 0, len(counts))
-            sizes = np.where(mean > 0, mean, 1) / (sample.duplication.in_pixels - 1)
+            sizes = np.where(mean > 0, mean, 1) / (duplication.in_pixels - 1)
         window = Window.split(fitted, counts, rng, sizes)
         return window, measure(enhancer, window)
 
-    if not sample.counts:
+    if not windows:
         return []
     trials = []
-    for keeps_copies in [False, True] if sample.duplication.in_pixels > 1 else [False]:
-        results = dict(runner.map("Checking", partial(work, keeps_copies), list(sample.counts)))
-        windows, errors = zip(*results.values(), strict=True)
-        trials.append(Trial(list(windows), Errors.total(errors)))
+    for keeps_copies in [False, True] if duplication.in_pixels > 1 else [False]:
+        results = dict(runner.map("Checking", partial(work, keeps_copies), list(windows)))
+        folded, errors = zip(*results.values(), strict=True)
+        trials.append(Trial(list(folded), Errors.total(errors)))
     return [] if any(math.isnan(trial.errors.gains()["model"]) for trial in trials) else trials
 
 
-def report_check(trials: Sequence[Trial], sample: Sample) -> dict[str, Any]:
+def report_check(trials: Sequence[Trial], duplication: Duplication) -> dict[str, Any]:
     """Log the gains of the trials, and return them for the record."""
     check: dict[str, Any] = {"raw": 1.0, **trials[0].errors.gains()}
-    check |= {"bins": sum(stretch.n_bins for stretch in sample.counts), "share_of_reads": SHOWN}
+    check |= {"bins": sum(len(one.counts) for one in trials[0].windows), "share_of_reads": SHOWN}
     line = LINE.format(**check)
-    if (dispersion := sample.duplication.in_pixels) > 1:
+    if (dispersion := duplication.in_pixels) > 1:
         check["clumps"] = {"dispersion": dispersion, **trials[-1].errors.gains()}
         line += IF_DUPLICATED.format(**check["clumps"])
     log.info("%s", line)
@@ -227,18 +193,3 @@ def _smoothed(fitted: FittedChromosome) -> list[np.ndarray]:
     used = np.nan_to_num(ratio(np.arange(width) >= IGNORED_DIAGONALS, decay)).astype(np.float32)
     reads, coverage = fitted.read(0, n_bins, width) * used, expected * used
     return [expected * gaussian(reads, s) / (gaussian(coverage, s) + 1e-12) for s in SIGMAS]
-
-
-def _candidates(chromosomes: Mapping[Chromosome, FittedChromosome]) -> list[Stretch]:
-    """Cut the part of each chromosome that holds reads into windows of equal length."""
-    windows = []
-    for chromosome, fitted in chromosomes.items():
-        covered = np.flatnonzero(fitted.expected.coverage)
-        if len(covered) < FEWEST_BINS:
-            continue
-        span = covered[-1] + 1 - covered[0]
-        edges = np.linspace(covered[0], covered[-1] + 1, -(-span // WINDOW_BINS) + 1).astype(int)
-        filled = np.diff(np.searchsorted(covered, edges)) >= FEWEST_BINS
-        pairs = zip(edges[:-1][filled].tolist(), edges[1:][filled].tolist(), strict=True)
-        windows += [Stretch(chromosome, start, stop) for start, stop in pairs]
-    return windows

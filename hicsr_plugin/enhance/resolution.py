@@ -17,13 +17,14 @@ from hicsr_plugin.core.genome import Chromosome, Stretch, split
 from hicsr_plugin.core.limits import BYTES_PER_BIN, distance_in_bins
 from hicsr_plugin.core.outliers import add_outliers
 from hicsr_plugin.core.runner import Runner
+from hicsr_plugin.core.sample import SAMPLE_BINS, measure_duplication, read_windows
 from hicsr_plugin.core.tiles import Scale
 from hicsr_plugin.enhance.adapt import ADAPTING_SAMPLE_BINS, adapt_enhancer
-from hicsr_plugin.enhance.check import SAMPLE_BINS, read_sample, report_check, run_trials
+from hicsr_plugin.enhance.check import report_check, run_trials
 from hicsr_plugin.io.contact_map import ESTIMATE_DTYPE, ContactMap
-from hicsr_plugin.io.formats import METADATA_KEY, OBSERVED_COLUMN
 from hicsr_plugin.io.outputs import run_record
 from hicsr_plugin.io.rows import Rows
+from hicsr_plugin.io.store import METADATA_KEY, OBSERVED_COLUMN
 from hicsr_plugin.io.write import compressible, write_cooler
 from hicsr_plugin.networks.device import start_backend
 from hicsr_plugin.networks.enhancer import Enhancer, stretch_length, stretch_memory, working_width
@@ -86,16 +87,12 @@ def enhance_resolution(
     width = working_width(resolution.distance)
     fitted = fit_map(source, resolution.chromosomes, width, runner, start_keras)
 
-    sample = read_sample(
-        fitted, ADAPTING_SAMPLE_BINS if options.adapt else SAMPLE_BINS, runner.here
-    )
+    duplication = measure_duplication(fitted, runner)
     scales = (
         source.scales() if model.header["preset"] == "hicgan" else dict.fromkeys(fitted, Scale())
     )
     fitted = {
-        chromosome: replace(
-            one, scale=scales[chromosome], reads_per_contact=sample.duplication.overall
-        )
+        chromosome: replace(one, scale=scales[chromosome], reads_per_contact=duplication.overall)
         for chromosome, one in fitted.items()
     }
 
@@ -103,7 +100,9 @@ def enhance_resolution(
         log.info("The map is enhanced already: starting from the observed counts stored in it")
     device, enhancer = start_keras(), model.load()
     log.info("Running %s", device.description)
-    trials, adaptation = run_trials(enhancer, fitted, sample, options.seed, runner.here), None
+    windows = read_windows(fitted, ADAPTING_SAMPLE_BINS if options.adapt else SAMPLE_BINS)
+    trials = run_trials(enhancer, fitted, windows, duplication, options.seed, runner.here)
+    adaptation = None
     if not trials:
         log.info("Held-back check: too few reads to measure%s", " or to adapt to" * options.adapt)
     elif options.adapt:
@@ -120,8 +119,8 @@ def enhance_resolution(
         "integer": bool(options.integer),
         "balanced": bool(options.balance),
         "seed": int(options.seed),
-        "reads_per_contact": sample.duplication.overall,
-        "check": report_check(trials, sample) if trials else None,
+        "reads_per_contact": duplication.overall,
+        "check": report_check(trials, duplication) if trials else None,
         "adaptation": adaptation,
     }
     pixels = _estimates(resolution, enhancer, fitted, runner)

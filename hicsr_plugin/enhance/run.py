@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hicsr_plugin.core.errors import InputError, StrPath, check_seed, listed
+from hicsr_plugin.core.errors import InputError, StrPath, check_seed, listed, optional_path
 from hicsr_plugin.core.genome import Stretch
 from hicsr_plugin.core.limits import require_disk, require_memory
 from hicsr_plugin.core.runner import running
@@ -80,7 +80,7 @@ def enhance_map(
     check_seed(seed)
     if not SCALE_LIMITS[0] <= scale <= SCALE_LIMITS[1]:
         raise InputError("the scale must lie between {:g} and {:g}".format(*SCALE_LIMITS))
-    stored = ModelFile.read(Path(model or DEFAULT_MODEL))
+    stored = ModelFile.read(optional_path("model", model) or DEFAULT_MODEL)
     if adapt and stored.header["preset"] == "hicgan":
         raise InputError(f"{stored.path} is of the hicgan preset, which cannot be adapted")
     options = EnhanceOptions(stored, chromosomes, adapt, scale, integer, balance, seed)
@@ -89,7 +89,7 @@ def enhance_map(
         Resolution.of(ContactMap(matrix, bin_size=s), chromosomes, max_distance) for s in sizes
     ]
     source, sizes = chosen[0].source, [one.source.bin_size for one in chosen]
-    path = _output(source, "::" in str(matrix), output, len(chosen))
+    path = _output(source, output, len(chosen))
     is_mcool = path.suffix == ".mcool"
     groups = [level_group(size) if is_mcool else "/" for size in sizes]
     spans = map(Stretch.whole, chosen[0].chromosomes)
@@ -121,9 +121,9 @@ def enhance_map(
     return Enhanced(path, record, pictures.plot, pictures.report)
 
 
-def _output(source: ContactMap, is_named: bool, chosen: StrPath | None, n_levels: int) -> Path:
+def _output(source: ContactMap, chosen: StrPath | None, n_levels: int) -> Path:
     """A whole file of several resolutions gives an .mcool, unless a .cool is asked for."""
-    if chosen is None and source.location.levels and not is_named:
+    if chosen is None and source.location.levels and not source.location.is_named:
         return beside(source, ".enhanced.mcool")
     if chosen is not None and Path(chosen).suffix == ".mcool":
         return plain_path(chosen, ".mcool")

@@ -10,7 +10,7 @@ from scipy.sparse import coo_array
 from hicsr_plugin.core.band import Pixels
 from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.io.contact_map import ContactMap
-from hicsr_plugin.io.formats import METADATA_KEY, OBSERVED_COLUMN, row_indices
+from hicsr_plugin.io.store import METADATA_KEY, OBSERVED_COLUMN, row_indices
 from hicsr_plugin.io.write import compressible, write_cooler
 
 # HiGlass shows a whole genome once it fits in one tile of this many bins.

@@ -29,8 +29,8 @@ from hicsr_plugin.evaluate.maps import (
 )
 from hicsr_plugin.evaluate.report import plot_evaluation
 from hicsr_plugin.io.contact_map import ContactMap
-from hicsr_plugin.io.formats import METADATA_KEY
 from hicsr_plugin.io.outputs import atomic_outputs
+from hicsr_plugin.io.store import METADATA_KEY
 
 log = logging.getLogger(__name__)
 

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from hicsr_plugin import _pixels
 from hicsr_plugin.core.band import Entries, Neighbourhood, entries
 from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.core.genome import Chromosome, Genome
 from hicsr_plugin.core.tiles import Scale
-from hicsr_plugin.io.formats import METADATA_KEY, OBSERVED_COLUMN, H5Store
+from hicsr_plugin.io.formats import H5Store
 from hicsr_plugin.io.locate import USUAL_BIN_SIZE, locate, reading
 from hicsr_plugin.io.rows import REBIN, RowReader, Rows
+from hicsr_plugin.io.store import METADATA_KEY, OBSERVED_COLUMN, PaddedStore, Store
 
 log = logging.getLogger(__name__)
 
@@ -51,27 +53,29 @@ class ContactMap:
         self.files = [self.path, *self.location.linked]
         self.name = self.path.name + self.uri.removeprefix(str(self.path))
         with reading(self.uri):
-            self.store = self.location.format(self.path, self.location.group)
-        self.bins, self.assembly = self.store.bins, self.store.assembly
+            self.store: Store = self.location.format(self.path, self.location.group)
+        self.bin_size = self._even_bin_size()
+        if bin_size not in (None, self.bin_size):
+            raise InputError(f"{self.uri} has no resolution {bin_size}; it has {self.bin_size}")
+        self.assembly = self.store.assembly
         self.metadata: Any = self.store.metadata or {}
         record = self.metadata.get(METADATA_KEY) if isinstance(self.metadata, dict) else None
-        self._kind = record.get("format") if isinstance(record, dict) else None
+        record = record if isinstance(record, dict) else {}
+        self._kind = record.get("format")
+
+        cropped = _cropped(self.store) | record.get("cropped", {})
+        starts = self.store.bins["start"].to_numpy()
+        if not (starts % self.bin_size).any() and starts[_first_bins(self.store.bins)].any():
+            self.store = PaddedStore(self.store, self.bin_size)
+        self.genome = Genome(self.store.bins, self.bin_size, self.uri, cropped)
+        self.bins, self.chromosomes = self.genome.bins, self.genome.chromosomes
+
         self.is_enhanced = self._kind == "enhanced map" and OBSERVED_COLUMN in self.store.columns
         column = OBSERVED_COLUMN if self.is_enhanced and as_reads else "count"
         fits_int32 = np.can_cast(self.store.columns[column], np.int32)
         self.count_dtype = np.dtype(("i4" if fits_int32 else "i8") if as_reads else "f4")
-        names = self.bins["chrom"].cat
-        edges = np.searchsorted(names.codes, np.arange(len(names.categories) + 1)).tolist()
-        self.chromosomes = [
-            Chromosome(str(name), start, stop - start)
-            for name, start, stop in zip(names.categories, edges[:-1], edges[1:], strict=True)
-            if start < stop
-        ]
-        self.bin_size = self._even_bin_size()
-        if bin_size not in (None, self.bin_size):
-            raise InputError(f"{self.uri} has no resolution {bin_size}; it has {self.bin_size}")
-        self.genome = Genome(self.bins, self.chromosomes, self.bin_size, self.uri)
         self._reader = RowReader(self.store, self.uri, column, self.count_dtype, self.bin_size)
+        self._require_counts()
         if as_reads and not self.is_enhanced:
             self._require_reads()
 
@@ -117,11 +121,16 @@ class ContactMap:
 
     def _even_bin_size(self) -> int:
         """Only a chromosome's last bin may differ from the others, and none may be missing."""
-        if not self.chromosomes:
+        bins = self.store.bins
+        if bins.empty:
             raise InputError(f"{self.uri} has no bins")
-        starts, ends = (self.bins[name].to_numpy() for name in ("start", "end"))
-        inner = np.ones(len(starts), bool)
-        inner[[c.offset + c.n_bins - 1 for c in self.chromosomes]] = False
+        starts, ends = (bins[name].to_numpy() for name in ("start", "end"))
+        if (starts < 0).any() or (ends <= starts).any():
+            raise InputError(
+                f"{self.uri} has bins at impossible positions, as when cooler stores a chromosome "
+                "of over 2.1 Gb in 32 bits; cut such chromosomes into arms, and bin the reads again"
+            )
+        inner = ~np.roll(_first_bins(bins), -1)
         sizes = (ends - starts)[inner]
         if len(sizes) == 0:
             return int((ends - starts).max())
@@ -135,6 +144,16 @@ class ContactMap:
                 f"{self.uri} has bins of unequal size, such as restriction fragments; {way_out}"
             )
         return int(sizes[0])
+
+    def _require_counts(self) -> None:
+        """Refuse a map that stores pixels, all of them zero. A map with no pixels is just empty."""
+        offsets = self.store.row_offsets
+        has_pixels = offsets is not None and offsets[-1] > 0
+        if has_pixels and not any(len(rows.values) for rows in self.rows(0, len(self.bins))):
+            raise InputError(
+                f"every count of {self.uri} is 0, as when normalised values are stored as whole "
+                "numbers; give the raw map"
+            )
 
     def _require_reads(self) -> None:
         """Refuse this package's own estimates where another tool has dropped their reads."""
@@ -186,3 +205,17 @@ def roughness(band: np.ndarray) -> float:
     if used.sum() < FEWEST_SQUARES:
         return np.nan
     return float((((reads - 1) * (a * d - b * c) ** 2)[used] / margins[used]).mean())
+
+
+def _first_bins(bins: pd.DataFrame) -> np.ndarray:
+    """Mask each chromosome's first bin."""
+    return np.diff(bins["chrom"].cat.codes.to_numpy(), prepend=-1) != 0
+
+
+def _cropped(store: Store) -> dict[str, int]:
+    """Return where the bins start, for each chromosome that they cover only in part."""
+    is_first = _first_bins(store.bins)
+    first, ends = store.bins[is_first], store.bins["end"].to_numpy()[np.roll(is_first, -1)]
+    lengths = ends if store.lengths is None else store.lengths[first["chrom"].cat.codes]
+    first = first[(first["start"] > 0) | (lengths > ends)]
+    return dict(zip(map(str, first["chrom"]), first["start"].tolist(), strict=True))

@@ -1,18 +1,31 @@
 """Find the map that a path or URI means, in a file that may hold several."""
 
+import errno
 import logging
 import math
+import re
+import shlex
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from hicsr_plugin.core.errors import InputError, some
-from hicsr_plugin.io.formats import FORMATS, Contents, Store
+from hicsr_plugin.io.formats import FORMATS
+from hicsr_plugin.io.store import Contents, FileStore
 
 log = logging.getLogger(__name__)
 
 USUAL_BIN_SIZE = 10_000
+BIN_PAIRS = "bin it with `cooler cload pairs -c1 2 -p1 3 {} CHROM.SIZES:10000 {{}} out.cool`"
+# What to do with a file that is not yet a map, by the end of its name.
+WAYS_TO_A_MAP = {
+    r"validpairs(\.txt)?(\.gz)?$": BIN_PAIRS.format("-c2 5 -p2 6"),
+    r"\.pairs(am)?(\.\w+)*$": BIN_PAIRS.format("-c2 4 -p2 5"),
+    r"\.(bam|sam|fastq|fq)(\.gz)?$": "make pairs with pairtools, then run `cooler cload pairs`",
+    r"\.(m?cool|scool|hic|h5)\.gz$": "unpack it with `gunzip {}`",
+}
 
 
 @dataclass(frozen=True)
@@ -20,8 +33,10 @@ class Location:
     """A file, its format, the group meant in it, and each bin size's group if it has several."""
 
     path: Path
-    format: type[Store]
+    format: type[FileStore]
     group: str
+    is_named: bool
+    """Whether the user named the group, and not just the file."""
     levels: dict[int, str]
     linked: frozenset[Path]
     """The files that hold its maps, which differ from ``path`` where groups are links."""
@@ -39,8 +54,19 @@ def reading(name: object) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, KeyError, RuntimeError, ValueError, AssertionError) as error:
+    except BlockingIOError as error:
+        raise InputError(
+            f"{name} is locked by another program that has it open for writing; wait for that "
+            "program, or close the file there"
+        ) from error
+    except PermissionError as error:
+        raise InputError(f"{name} cannot be read: you have no permission to") from error
+    except (OSError, LookupError, RuntimeError, ValueError, AssertionError, struct.error) as error:
         cause = " ".join(str(error).split()[:30])
+        if getattr(error, "errno", None) in (errno.ENOLCK, errno.ENOSYS):
+            raise InputError(
+                f"{name} lies on a disk that cannot lock files; set HDF5_USE_FILE_LOCKING=FALSE"
+            ) from error
         raise InputError(
             f"{name} cannot be read, and may be damaged or incomplete: {cause}"
         ) from error
@@ -48,15 +74,30 @@ def reading(name: object) -> Iterator[None]:
 
 def locate(uri: str, bin_size: int | None = None, near: int = USUAL_BIN_SIZE) -> Location:
     """Find the map named after ``::``, the one of ``bin_size``, or the one nearest to ``near``."""
-    name, _, group = uri.partition("::")
+    # The name of a folder may hold "::" too.
+    name, _, group = (
+        (uri, "", "") if "::" not in uri or Path(uri).exists() else uri.rpartition("::")
+    )
     path = Path(name)
+    if re.match(r"\w+://", name):
+        download = f"download it with `curl -LO {shlex.quote(name)}`"
+        steps = [download, *_ways_to_a_map(path.name)]
+        raise InputError(f"{name} is a URL, and maps are read from files; {', and '.join(steps)}")
+    if not path.exists():
+        raise InputError(f"{uri if Path(uri).parent.exists() else name} does not exist")
     if not path.is_file():
-        raise InputError(f"{name} is a folder" if path.is_dir() else f"{name} does not exist")
+        what = "a folder" if path.is_dir() else "a pipe or a device; save the map as a file"
+        raise InputError(f"{name} is {what}")
     with reading(name):
         kind, (sizes, linked) = _recognise(path)
     levels = {size: one for one, size in sizes.items() if size}
     chosen = _choose(name, list(sizes), levels, group, bin_size, near)
-    return Location(path, kind, chosen, levels, linked)
+    return Location(path, kind, chosen, bool(group), levels, linked)
+
+
+def _ways_to_a_map(name: str) -> list[str]:
+    ways = (way for ending, way in WAYS_TO_A_MAP.items() if re.search(ending, name.lower()))
+    return [way.format(shlex.quote(name)) for way in ways][:1]
 
 
 def _choose(
@@ -86,13 +127,12 @@ def _choose(
     return levels[nearest]
 
 
-def _recognise(path: Path) -> tuple[type[Store], Contents]:
+def _recognise(path: Path) -> tuple[type[FileStore], Contents]:
     for kind in FORMATS:
         if contents := kind.contents(path):
             return kind, contents
-    raise InputError(
-        f"{path} is not a .cool, .mcool, .scool, .hic or .h5 map; convert it with hicConvertFormat"
-    )
+    way, *_ = _ways_to_a_map(str(path)) or ["convert it with hicConvertFormat"]
+    raise InputError(f"{path} is not a .cool, .mcool, .scool, .hic or .h5 map; {way}")
 
 
 def _which(name: str, problem: str, groups: list[str]) -> InputError:

@@ -1,12 +1,13 @@
 """Name a job's output files, and write them whole or not at all."""
 
+import errno
 import os
 import re
 import secrets
 import shutil
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,12 +48,19 @@ def atomic_outputs(targets: Sequence[Path], inputs: Sequence[Path] = ()) -> Iter
                 with path.open("r+b") as file:
                     os.fsync(file)
         except (OSError, RuntimeError) as error:
-            # Each library has its own words for this, and most do not name the cause.
+            # Each library has its own words for these failures, and most do not name the cause.
+            if os.strerror(errno.EFBIG) in str(error):
+                raise DiskFullError(
+                    f"cannot write {targets[0]}: File too large for the limit that `ulimit -f` "
+                    "shows, or for this disk"
+                ) from error
             for target, path in zip(targets, temporary, strict=True):
                 if shutil.disk_usage(path.parent).free < NEARLY_FULL:
                     raise DiskFullError(f"cannot write {target}: the disk is full") from error
             raise
         for path, resolved in zip(temporary, final, strict=True):
+            if resolved.exists():
+                _copy_permissions(resolved, path)
             path.replace(resolved)
 
 
@@ -78,6 +86,15 @@ def _check_target(target: Path, inputs: Sequence[Path]) -> None:
         raise InputError(f"writing {target} would overwrite the input; choose another name")
     if not os.access(target, os.W_OK):
         raise InputError(f"cannot write {target}: it is read-only")
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    """Give a file the group, mode and access list of the one that it replaces, where allowed."""
+    with suppress(OSError):
+        os.chown(new, -1, old.stat().st_gid)
+    with suppress(OSError):
+        shutil.copystat(old, new)
+        new.touch()
 
 
 def _remove_abandoned(folder: Path, prefix: str) -> None:
@@ -114,10 +131,13 @@ def beside(source: ContactMap, suffix: str) -> Path:
 def plain_path(chosen: StrPath, allowed: str = "") -> Path:
     """Return the path of an output file, refusing names that promise another format."""
     path = Path(chosen)
+    if chosen == "":
+        raise InputError("the name of the output is empty")
     if str(chosen).endswith(os.sep):
         raise InputError(f"cannot write {chosen}: it is a folder; name a file")
     promises = path.suffix.lower() in (".mcool", ".scool", ".hic", ".h5", ".gz")
-    if "::" in str(path) or (promises and path.suffix != allowed):
+    names_a_group = "::" in path.name or ("::" in str(path) and not path.parent.is_dir())
+    if names_a_group or (promises and path.suffix != allowed):
         raise InputError(
             f"cannot write {path}: maps are written as whole .cool files, or .mcool by "
             "hicEnhanceGAN, and lists as plain BEDPE"
@@ -142,4 +162,5 @@ def run_record(
         if chromosomes is None
         else [c.name for c in source.genome.select(chromosomes)],
         "max_distance": int(distance * source.bin_size),
+        **({"cropped": source.genome.cropped} if source.genome.cropped else {}),
     }

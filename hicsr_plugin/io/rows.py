@@ -10,8 +10,8 @@ from cachetools import LRUCache, cached
 from scipy.sparse import csr_array
 
 from hicsr_plugin.core.errors import InputError
-from hicsr_plugin.io.formats import Store, row_indices
 from hicsr_plugin.io.locate import reading
+from hicsr_plugin.io.store import Store, row_indices
 
 # This holds the stretches under way, which overlap and are read by several steps.
 CACHE_BYTES = 128 * 2**20

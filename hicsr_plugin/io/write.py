@@ -20,6 +20,7 @@ from hicsr_plugin import _pixels
 from hicsr_plugin.core.band import Pixels
 from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.io.balance import Balancer
+from hicsr_plugin.io.store import uri_safe
 
 log = logging.getLogger(__name__)
 
@@ -59,23 +60,41 @@ def cooler_writer(
 
     ``columns`` gives the type of each column of values. ``balance`` adds a ``weight`` to the bins.
     """
-    cooler.create_cooler(
-        f"{path}::{group}",
-        bins,
-        (),
-        assembly=assembly,
-        metadata=json.loads(json.dumps(metadata, default=np.generic.item)),
-        mode="w" if group == "/" else "a",
-        ordered=True,
-        h5opts=STORAGE,
-    )
+    with uri_safe(path) as name:
+        cooler.create_cooler(
+            f"{name}::{group}",
+            bins,
+            (),
+            assembly=assembly,
+            metadata=json.loads(json.dumps(metadata, default=np.generic.item)),
+            mode="w" if group == "/" else "a",
+            ordered=True,
+            h5opts=STORAGE,
+        )
     with h5py.File(path, "r+") as file, tempfile.TemporaryFile(dir=path.parent) as scratch:
+        _mend_coordinates(file[group], bins)
         balancer = Balancer(pd.factorize(bins["chrom"])[0], scratch) if balance else None
         table = _PixelTable(file[group], columns, balancer)
         yield table.append
         table.close()
         if balancer:
             _write_weights(file[group], *balancer.weights())
+
+
+def _mend_coordinates(root: h5py.Group, bins: pd.DataFrame) -> None:
+    """Make sure that cooler will find each position's bin in a file that it has just created."""
+    by_chromosome = bins.groupby("chrom", sort=False, observed=True)
+    # cooler stores positions in 32 bits.
+    if bins["end"].max() > np.iinfo(np.int32).max:
+        positions = {f"bins/{name}": bins[name] for name in ("start", "end")}
+        for name, values in (positions | {"chroms/length": by_chromosome["end"].max()}).items():
+            del root[name]
+            root.create_dataset(name, data=values.to_numpy(np.int64), **STORAGE)
+    # Given a bin size, cooler divides positions by it. Without one, it looks them up.
+    if not isinstance(size := root.attrs["bin-size"], str):
+        starts = size * by_chromosome.cumcount()
+        if (bins["start"] != starts).any() or (bins["end"] > starts + size).any():
+            root.attrs.update({"bin-type": "variable", "bin-size": "null"})
 
 
 class _PixelTable:

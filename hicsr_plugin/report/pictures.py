@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hicsr_plugin.core.band import Entries
-from hicsr_plugin.core.errors import InputError, StrPath
+from hicsr_plugin.core.errors import InputError, StrPath, optional_path
 from hicsr_plugin.core.genome import Stretch
 from hicsr_plugin.io.contact_map import ContactMap
 
@@ -28,6 +28,8 @@ class Pictures:
     region: Stretch | None
     plot: Path | None
     report: Path | None
+    spans: list[Stretch]
+    """The bins that the job covers."""
 
     @classmethod
     def plan(
@@ -40,12 +42,16 @@ class Pictures:
         report: StrPath | bool,
     ) -> "Pictures":
         """Check the options. Default names differ from ``beside`` in their last suffix."""
+        spans, plot_file = list(spans), optional_path("plot", plot_file)
         if plot is None and plot_file is not None:
             raise InputError("there is a file for the plot, but no region to plot")
         picture = None if plot is None else Path(plot_file or beside.with_suffix(".png"))
         if picture and picture.suffix.lower() not in PLOT_FORMATS:
             raise InputError(f"cannot write {picture}: name the plot {', '.join(PLOT_FORMATS)}")
-        page = beside.with_suffix(".html") if report is True else Path(report) if report else None
+        named = (
+            beside.with_suffix(".html") if report is True else None if report is False else report
+        )
+        page = optional_path("report", named)
         if page and page.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"cannot write {page}: name the report .html")
         region = None if plot is None else source.genome.region(plot)
@@ -58,7 +64,7 @@ class Pictures:
             )
         if region and not any(len(part.rows) for part in read_region(source, region)):
             log.warning("The map has no reads in %s, so the plot will be blank", plot)
-        return cls(region, picture, page)
+        return cls(region, picture, page, spans)
 
     @property
     def files(self) -> list[Path]:

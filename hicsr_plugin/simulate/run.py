@@ -10,8 +10,8 @@ import pandas as pd
 
 from hicsr_plugin.core.band import Pixels, band_pixels
 from hicsr_plugin.core.errors import InputError, StrPath, check_seed
-from hicsr_plugin.io.formats import METADATA_KEY
 from hicsr_plugin.io.outputs import atomic_outputs, format_record, plain_path
+from hicsr_plugin.io.store import METADATA_KEY
 from hicsr_plugin.io.write import anchor_table, compressible, write_cooler, write_intervals
 from hicsr_plugin.simulate.chromosome import Truth, simulate
 from hicsr_plugin.simulate.recipe import Recipe

@@ -268,3 +268,14 @@ def test_the_sample_keeps_to_its_size_and_favours_tiles_with_reads():
     assert 150 < np.median(distances) < 1200
     assert {stretch.chromosome.name for stretch in chosen} == {"a", "b"}
     assert choose_tiles(dict(reversed(spans.items())), range(2, 20_000), 440_000) == chosen
+
+
+def test_contigs_too_short_to_model_are_left_out_and_counted(biased, tmp_path, capsys):
+    blocks = [np.full((3, 3), 10**k) for k in (1, 2, 3, 4)] + [np.pad(np.full((3, 3), 900), 20)]
+    sizes = {"chr1": N_BINS} | {f"c{k}": len(block) for k, block in enumerate(blocks)}
+    path = write_matrix(tmp_path / "a.cool", block_diag(biased[1], *blocks), sizes)
+    call.main(
+        ["-m", str(path), "-o", str(tmp_path / "a"), "--mode", "contacts", "--iterations", "40"]
+    )
+    assert set(pd.read_table(tmp_path / "a")["#chrom1"]) == {"chr1"}
+    assert "left out: 5 (c0, c1, c2, c3, c4)" in capsys.readouterr().out

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hicsr_plugin import __version__, simulate_map
+from hicsr_plugin import InputError, __version__, enhance_map, simulate_map
 from hicsr_plugin.cli import call, enhance
 from hicsr_plugin.simulate.recipe import Recipe
-from tests.helpers import names, write_matrix
+from tests.helpers import as_hic, dense, names, write_matrix
 
 BIN = Path(sys.executable).parent
 COMMANDS = {"hicEnhanceGAN": enhance, "hicZipCall": call}
@@ -68,7 +68,11 @@ def test_no_loops_is_a_result(tmp_path, capsys):
         ("-m cut.cool", "cannot be read"),
         ("-m balanced.cool", "not read counts"),
         ("-m in.cool::/resolutions/5", "no map at"),
-        ("-m in.cool --chromosomes 1", "no chromosome 1; it has chr1"),
+        ("-m in.cool --chromosomes 9", "no chromosome 9; it has chr1"),
+        ("-m in.cool -m link", "given twice"),
+        ("-m in.cool --seed 1 --seed 0", "given twice"),
+        ("-m in.cool --outFileName=", "is empty"),
+        ("-m in.cool --report=", "is empty"),
         ("-m in.cool --resolutions 5000", "no resolution 5000; it has 10000"),
         ("-m in.cool --plot chr9", "no chromosome chr9"),
         ("-m in.cool --plot chr1 --plotFile a.jpg", "name the plot .png"),
@@ -118,7 +122,7 @@ def test_the_probabilities_never_take_the_name_of_a_map(genome, tmp_path):
     ]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interruption_leaves_no_file(tmp_path, stop):
     path = simulate_map(tmp_path / "a.cool", Recipe(3000)).counts
     before = names(tmp_path)
@@ -126,7 +130,7 @@ def test_an_interruption_leaves_no_file(tmp_path, stop):
         [BIN / "hicZipCall", "-m", path],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),
     ) as process:
         while len(names(tmp_path)) < len(before) + 3 and process.poll() is None:
             time.sleep(0.005)
@@ -135,3 +139,38 @@ def test_an_interruption_leaves_no_file(tmp_path, stop):
         assert process.communicate()[1].splitlines()[-1] == "hicZipCall: error: interrupted"
     assert process.returncode == 130
     assert names(tmp_path) == before
+
+
+def test_a_list_that_is_given_twice_keeps_both_parts():
+    words = "-m a --chromosomes 1 2 --chromosomes X --covariates p --covariates q -m a"
+    options = call.parse_arguments().parse_args(words.split())
+    assert (options.chromosomes, options.covariates) == (["1", "2", "X"], ["p", "q"])
+
+
+@pytest.mark.parametrize("option", ["model", "output", "plot_file", "report"])
+def test_an_empty_name_is_not_taken_for_the_default(genome, option):
+    with pytest.raises(InputError, match="is empty"):
+        enhance_map(genome, **{option: ""})
+
+
+@pytest.mark.parametrize("streams", [">&-", "2>&-", "<&- >&- 2>&-", "2>&1 | true"])
+def test_a_job_goes_on_when_nobody_reads_its_messages(genome, tmp_path, streams):
+    line = f'"$0" -m "$1" -o a --mode contacts --region chr2:0-1Mb --iterations 40 {streams}'
+    result = run("bash", "-o", "pipefail", "-c", line, BIN / "hicZipCall", genome, cwd=tmp_path)
+    assert result.returncode == 0 and "rror" not in result.stderr
+    assert dense(tmp_path / "a.calls.cool").any() and (tmp_path / "a").read_text().startswith(
+        "#chrom1"
+    )
+
+
+def test_a_folder_may_have_two_colons_in_its_name(genome, enhanced, tmp_path, monkeypatch):
+    (folder := tmp_path / "wt::ko").mkdir()
+    shutil.copy(genome, folder / "a.cool")
+    shutil.copy(as_hic(genome, tmp_path), folder)
+    monkeypatch.chdir(folder)
+    enhance.main(["-m", "a.cool", "-o", "b.mcool", "--plot", "chr2"])
+    enhance.main(["-m", str(folder / "a.hic"), "-o", str(folder / "c.cool")])
+    call.main(["-m", f"{folder}/b.mcool::/resolutions/10000", "--iterations", "40", "--plot", "2"])
+    for uri in ("b.mcool::/resolutions/10000", "c.cool"):
+        assert np.array_equal(dense(uri), dense(enhanced))
+    assert Path("b.10000.calls.png").exists()

@@ -23,3 +23,8 @@ def test_regions_are_read_as_people_type_them(six_bins, region):
 def test_a_wrong_region_says_why(six_bins, region, message):
     with pytest.raises(InputError, match=message):
         six_bins.genome.region(region)
+
+
+@pytest.mark.parametrize("names", [["1"], [1], "CHR1", ["chr1", "1"]])
+def test_chromosomes_are_chosen_in_any_usual_spelling(six_bins, names):
+    assert [one.name for one in six_bins.genome.select(names)] == ["chr1"]

@@ -40,7 +40,7 @@ def test_file_to_band_to_file_keeps_the_cis_band(tmp_path_factory, sizes, width,
 
 def test_blocks_of_any_size_give_the_same_band(genome, monkeypatch):
     whole = first_band(genome, 50)
-    monkeypatch.setattr("hicsr_plugin.io.formats.PIXELS_PER_READ", 70)
+    monkeypatch.setattr("hicsr_plugin.io.store.PIXELS_PER_READ", 70)
     assert first_band(genome, 50) == whole
 
 
@@ -95,7 +95,7 @@ def test_damaged_bins_and_indexes_are_refused(tmp_path, name, value):
 @pytest.mark.parametrize(("room", "halo"), [(2**27, 100), (100, 0)])
 def test_each_block_is_read_once_while_it_is_at_hand(genome, monkeypatch, room, halo):
     monkeypatch.setattr("hicsr_plugin.io.rows.CACHE_BYTES", room)
-    monkeypatch.setattr("hicsr_plugin.io.formats.PIXELS_PER_READ", 2000)
+    monkeypatch.setattr("hicsr_plugin.io.store.PIXELS_PER_READ", 2000)
     source, reads = ContactMap(genome, as_reads=False), []
     read = source.store.read
     monkeypatch.setattr(source.store, "read", lambda *run: reads.append(run) or read(*run))

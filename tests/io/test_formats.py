@@ -1,11 +1,6 @@
 """The same counts from every format, and the levels of an .mcool."""
 
-import os
 import pickle
-import re
-import subprocess
-import sys
-from pathlib import Path
 
 import cooler
 import h5py
@@ -19,7 +14,7 @@ from scipy.sparse import csr_array, vstack
 from hicsr_plugin import InputError
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.io.outputs import output_path
-from tests.helpers import BIN_SIZE, as_h5, as_hic, as_square, dense, parts, write_matrix
+from tests.helpers import BIN_SIZE, as_h5, as_hic, as_square, dense, follow, parts, write_matrix
 
 
 def as_old_floats_in_a_group(cool, folder):
@@ -75,12 +70,6 @@ def test_unsorted_pixels_are_refused_and_not_misread(tmp_path):
     cooler.create_cooler(str(tmp_path / "a.cool"), bins, [pixels], ordered=True)
     with pytest.raises(InputError, match="not in the order"):
         ContactMap(tmp_path / "a.cool")
-
-
-def follow(refusal, folder):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    command = re.search("`(.*)`", str(refusal))[1]
-    subprocess.run(command, shell=True, check=True, cwd=folder, env=os.environ | {"PATH": path})
 
 
 def test_the_command_in_the_message_adds_unequal_halves(tmp_path):
