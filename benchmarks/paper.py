@@ -18,13 +18,14 @@ from hicsr_plugin.mixture.settings import Settings
 
 SIDE, BIN_SIZE = 50, 2000
 COVARIATES = ("distance", "gc", "te", "accessibility")
+# The true parameters. Each row of BETA has the intercept, then a slope for each covariate.
 TAU, GAMMA = 0.3, 0.5
 BETA = {
     "noise": (5.0, -0.45, 1.0, -0.2, 0.15),
     "false_signal": (6.1, -0.45, 1.0, -0.2, 0.15),
     "signal": (5.2, -0.3, 2.0, 0.1, 0.05),
 }
-PRIOR_SPREAD = 1.0
+PRIOR_SD = 1.0
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def simulate_case(case: Case, rng: np.random.Generator) -> Lattice:
     pairs = [(t[:SIDE, None] + at_second_bin(t[1:], SIDE, SIDE)) / 2 for t in tracks]
     covariates = [np.log1p(x) for x in (BIN_SIZE * np.arange(1, SIDE + 1), *pairs)]
     blank = Lattice.from_bands(np.zeros((SIDE, SIDE)), np.ones((SIDE, SIDE)), covariates)
-    labels = simulate_labels(blank, _field(case.shares), 300, int(rng.integers(2**63)))
+    labels = simulate_labels(blank, _potts_parameters(case.shares), 300, int(rng.integers(2**63)))
     means = blank.folds(np.array([BETA[name] for name in case.names]))
     own = blank.to_band(np.choose(labels[0], means, mode="clip"))
     structural = (blank.to_band(labels) == 0) & (rng.random(own.shape) < TAU)
@@ -61,8 +62,8 @@ def simulate_case(case: Case, rng: np.random.Generator) -> Lattice:
 
 
 @cache
-def _field(shares: tuple[float, ...]) -> np.ndarray:
-    """Find the alpha that gives these shares at `GAMMA`."""
+def _potts_parameters(shares: tuple[float, ...]) -> np.ndarray:
+    """Return ``(GAMMA, log alpha[1:])``, with the alpha that gives the labels these shares."""
     square = np.ones((SIDE, SIDE))
     blank, theta = Lattice.from_bands(square, square), np.r_[GAMMA, np.zeros(len(shares) - 1)]
     for key in range(40):
@@ -81,10 +82,10 @@ def replicate(case: Case, seed: int) -> dict[str, float]:
         chosen, fits = fit_mixture(sample, Settings(components=None), seed)
         fit = next(one for one in fits if len(one.components) == len(truth))
         return _compare(fit, truth) | {"true K": len(chosen.components) == len(truth)}
-    # A user's guesses are as far from the truth as their priors say.
-    guesses = rng.normal(truth, PRIOR_SPREAD)
+    # The priors' means miss the truth by their own standard deviation, so they are calibrated.
+    guesses = rng.normal(truth, PRIOR_SD)
     priors = {
-        (component, name): (guess, PRIOR_SPREAD)
+        (component, name): (guess, PRIOR_SD)
         for component, row in zip(case.names, guesses, strict=True)
         for name, guess in zip(sample.names, row, strict=True)
     }

@@ -7,11 +7,12 @@ import numpy as np
 from benchmarks.paper import COVARIATES, SIDE, Case, simulate_case
 from hicsr_plugin.core.runner import running
 from hicsr_plugin.mixture.chains import Chains
-from hicsr_plugin.mixture.fit import Problem, warm_up
+from hicsr_plugin.mixture.fit import FitSetup, warm_up
 from hicsr_plugin.mixture.sample import Sample
 from hicsr_plugin.mixture.settings import Settings
 
 CASE, SIZES = Case((0.5, 0.2, 0.3), False), (80_000, 1_000_000)
+# The pixel updates in each timed run, and the number of such runs.
 UPDATES, REPEATS = 5e7, 5
 
 
@@ -31,14 +32,14 @@ def measure(pixels: int, family: str) -> str:
     sample = Sample.of([simulate_case(CASE, rng) for _ in range(pixels // SIDE**2)], COVARIATES)
     iterations = round(UPDATES / pixels / settings.chains)
     with running(1, False) as one, running(2, False) as two:
-        problems = [
-            Problem(sample, settings, 3, np.random.default_rng(1), runner.share, lambda: None)
+        setups = [
+            FitSetup(sample, settings, 3, np.random.default_rng(1), runner.share, lambda: None)
             for runner in (one, two)
         ]
-        start = warm_up(Problem(sample, settings, 3, rng, two.share, lambda: None), 40)
-        runs = [problem.chains(*start) for problem in problems]
+        start = warm_up(FitSetup(sample, settings, 3, rng, two.share, lambda: None), 40)
+        runs = [setup.chains(*start) for setup in setups]
         for chains in runs:
-            chains.run(5, climb=True)
+            chains.run(5, accept_all=True)
         times = [[seconds(chains, iterations) for chains in runs] for _ in range(REPEATS)]
     (wall, cpu), (shared_wall, _) = np.median(times, axis=0)
     rate = iterations * pixels * settings.chains / cpu / 1e6

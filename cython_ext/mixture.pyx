@@ -11,10 +11,10 @@ from vector cimport CHUNK, COMPONENTS, advance, dispatched, exp, log, uniform
 
 cdef enum:
     NOISE = 0
-    LANES = 16
+    LANES = 16  # floats in the widest vector register, and in one line of the cache
     # These keep exponentials finite, and clear of subnormal numbers, which are slow.
     LOG_FOLD_LIMIT = 30
-    LEAST_LOG_WEIGHT = -40
+    LEAST_LOG_LIKELIHOOD = -40
 
 LARGEST_LOG_FOLD = <double>LOG_FOLD_LIMIT
 
@@ -43,8 +43,8 @@ cdef class Likelihood:
         if not self.counts.shape[0] == self.baseline.shape[0] == self.design.shape[1]:
             raise ValueError("the arrays differ in shape")
 
-    cdef Chain start(self, const double[:, :, ::1] beta, Py_ssize_t chains) except *:
-        """Check the coefficients' shape, and describe all but one chain's own parameters."""
+    cdef Chain describe(self, const double[:, :, ::1] beta, Py_ssize_t chains) except *:
+        """Check the coefficients' shape, and return a `Chain` whose beta and phi are yet unset."""
         if not 1 <= beta.shape[1] <= COMPONENTS:
             raise ValueError(f"between 1 and {COMPONENTS} components are supported")
         if beta.shape[0] != chains or beta.shape[2] != self.design.shape[0]:
@@ -61,46 +61,50 @@ cdef class Likelihood:
         const double[:] phi,  # IN: chain
         double[:, ::1] log_scale=None,  # OUT: chain, pixel
     ):
-        """Return each component's likelihood as ``[chain, component, pixel]``, over a scale.
+        """Return each component's likelihood as ``[chain, component, pixel]``.
 
-        Noise alone is zero-inflated: ``tau * [y = 0] + (1 - tau) * f_0(y)``. The scale is 1 where
-        ``y = 0``. ``log_scale`` gets its logarithm, less the terms that do not involve ``beta``.
+        Noise alone is zero-inflated: ``tau * [y = 0] + (1 - tau) * f_0(y)``. To avoid underflow,
+        a pixel's likelihoods are divided by a common scale, which is 1 where ``y = 0``.
+        ``log_scale`` gets its logarithm, less the terms that do not involve ``beta``.
         """
-        cdef Chain chain = self.start(beta, phi.shape[0])
+        cdef Chain chain = self.describe(beta, phi.shape[0])
         cdef Py_ssize_t c
         cdef bint scaled = log_scale is not None
         if len(tau) != len(phi) or (scaled and np.shape(log_scale) != (len(phi), chain.pixels)):
             raise ValueError("the arrays differ in shape")
         result = np.empty((len(phi), chain.components, chain.pixels), np.float32)
-        cdef float[:, :, ::1] weights = result
+        cdef float[:, :, ::1] likelihoods = result
         with nogil:
             for c in range(phi.shape[0]):
                 chain.beta, chain.phi = &beta[c, 0, 0], phi[c]
-                weigh(chain, tau[c], &weights[c, 0, 0], &log_scale[c, 0] if scaled else NULL)
+                weigh(chain, tau[c], &likelihoods[c, 0, 0], &log_scale[c, 0] if scaled else NULL)
         return result
 
-    def compare_tau(
+    def tau_log_ratio(
         self,
-        const float[:, :, ::1] weights,  # IN: from `weigh`
+        const float[:, :, ::1] likelihoods,  # IN: from `weigh`
         const uint8_t[:, ::1] labels,  # IN: chain, pixel
         const double[:] shrink,  # IN: chain
     ):
-        """Return the log likelihood ratio of a tau for which ``1 - tau`` is ``shrink`` times as
-        large, with the structural zeros summed out."""
-        self.check(weights, labels, shrink)
+        """Return the log likelihood ratio of a new tau, with the structural zeros summed out.
+
+        ``shrink`` is ``(1 - new tau) / (1 - old tau)``.
+        """
+        self.check(likelihoods, labels, shrink)
         cdef Py_ssize_t c, n = labels.shape[1]
         result = np.empty(len(shrink))
         cdef double[::1] ratios = result
         with nogil:
             for c in range(shrink.shape[0]):
-                compare_tau(
-                    &self.counts[0], &weights[c, NOISE, 0], &labels[c, 0], n, shrink[c], &ratios[c]
+                tau_log_ratio(
+                    &self.counts[0], &likelihoods[c, NOISE, 0], &labels[c, 0], n,
+                    shrink[c], &ratios[c],
                 )
         return result
 
     def draw_zeros(
         self,
-        const float[:, :, ::1] weights,  # IN: from `weigh`, at the old tau
+        const float[:, :, ::1] likelihoods,  # IN: from `weigh`, at the old tau
         const uint8_t[:, ::1] labels,  # IN: chain, pixel
         const double[:] old_tau,  # IN: chain
         const double[:] tau,  # IN: chain
@@ -111,29 +115,29 @@ cdef class Likelihood:
 
         A zero of the noise is structural with probability ``tau / (tau + (1 - tau) * f(0))``.
         """
-        self.check(weights, labels, tau)
-        self.check(weights, labels, old_tau)
+        self.check(likelihoods, labels, tau)
+        self.check(likelihoods, labels, old_tau)
         cdef Py_ssize_t c, n = labels.shape[1]
         result = np.empty((len(tau), n), np.uint8), np.empty(len(tau), np.intc)
-        cdef uint8_t[:, ::1] members = result[0]
+        cdef uint8_t[:, ::1] kept = result[0]
         cdef int[::1] structural = result[1]
         with nogil:
             for c in range(tau.shape[0]):
                 structural[c] = draw_zeros(
-                    &self.counts[0], &weights[c, NOISE, 0], &labels[c, 0], &members[c, 0], n,
+                    &self.counts[0], &likelihoods[c, NOISE, 0], &labels[c, 0], &kept[c, 0], n,
                     old_tau[c], tau[c], advance(advance(key, c), index),
                 )
         return result
 
-    def expand(
+    def regression_sums(
         self,
-        const uint8_t[:, ::1] members,  # IN: chain, pixel
+        const uint8_t[:, ::1] labels,  # IN: from `draw_zeros`
         const double[:, :, ::1] beta,  # IN: chain, component, term
         const double[:] phi,  # IN: chain
     ):
-        """Regress each pixel on its own component, and return the fields of an `Expansion`."""
-        cdef Chain chain = self.start(beta, phi.shape[0])
-        if members.shape[0] != phi.shape[0] or members.shape[1] != chain.pixels:
+        """Evaluate each component's regression on its pixels, as the fields of `RegressionSums`."""
+        cdef Chain chain = self.describe(beta, phi.shape[0])
+        if labels.shape[0] != phi.shape[0] or labels.shape[1] != chain.pixels:
             raise ValueError("the arrays differ in shape")
         if self.products is None:
             self.products = _products(np.asarray(self.design))
@@ -145,19 +149,22 @@ cdef class Likelihood:
         with nogil:
             for c in range(phi.shape[0]):
                 chain.beta, chain.phi = &beta[c, 0, 0], phi[c]
-                expand(
-                    chain, &members[c, 0], &self.products[0, 0, 0], pairs_of_terms,
+                regression_sums(
+                    chain, &labels[c, 0], &self.products[0, 0, 0], pairs_of_terms,
                     &lanes[c, 0, 0, 0], &scalars[c, 0],
                 )
         sums = by_lane.sum(axis=3, dtype=float)
         return totals[:, 0], sums[..., : chain.terms], sums[..., chain.terms :], totals[:, 1:]
 
     cdef int check(
-        self, const float[:, :, ::1] weights, const uint8_t[:, ::1] labels, const double[:] values
+        self,
+        const float[:, :, ::1] likelihoods,
+        const uint8_t[:, ::1] labels,
+        const double[:] values,
     ) except -1:
         if not (
-            weights.shape[0] == labels.shape[0] == values.shape[0]
-            and weights.shape[2] == labels.shape[1] == self.counts.shape[0]
+            likelihoods.shape[0] == labels.shape[0] == values.shape[0]
+            and likelihoods.shape[2] == labels.shape[1] == self.counts.shape[0]
         ):
             raise ValueError("the arrays differ in shape")
         return 0
@@ -169,7 +176,7 @@ def _products(design):
     terms = padded.reshape(len(design), -1, CHUNK).swapaxes(0, 1)
     first, second = np.triu_indices(len(design))
     size = padded.shape[1] * len(first)
-    # A vector that straddles two lines of the cache takes twice as long to load.
+    # The result starts on a cache line, as a vector that straddles two takes twice as long to load.
     room = np.empty(size + LANES, np.float32)
     aligned = room[-room.ctypes.data // 4 % LANES :][:size].reshape(-1, len(first), CHUNK)
     return np.multiply(terms[:, first], terms[:, second], out=aligned)
@@ -204,9 +211,11 @@ cdef inline double total(const double* values) noexcept nogil:
     return result
 
 
-cdef dispatched weigh(Chain chain, double tau, float* weights, double* log_scale) noexcept nogil:
+cdef dispatched weigh(
+    Chain chain, double tau, float* likelihoods, double* log_scale
+) noexcept nogil:
     cdef double[COMPONENTS][CHUNK] density
-    cdef double[CHUNK] mean, top
+    cdef double[CHUNK] mean, largest
     cdef const float* counts
     cdef float* out
     cdef double phi = chain.phi, shape = 1 / phi if phi else 0, share, extra
@@ -225,34 +234,37 @@ cdef dispatched weigh(Chain chain, double tau, float* weights, double* log_scale
             for i in range(n):
                 density[k][i] = counts[i] * bounded(density[k][i]) - mean[i]
         for i in range(n):
-            top[i] = density[0][i]
+            largest[i] = density[0][i]
         for k in range(1, chain.components):
             for i in range(n):
-                top[i] = max(top[i], density[k][i])
+                largest[i] = max(largest[i], density[k][i])
         for i in range(n):
-            top[i] = top[i] if counts[i] else 0
+            largest[i] = largest[i] if counts[i] else 0
         for k in range(chain.components):
-            out, extra = weights + k * chain.pixels + start, tau if k == NOISE else 0
+            out, extra = likelihoods + k * chain.pixels + start, tau if k == NOISE else 0
             share = 1 - extra
             for i in range(n):
-                out[i] = share * exp(max(density[k][i] - top[i], <double>LEAST_LOG_WEIGHT)) + (
-                    0 if counts[i] else extra
-                )
+                out[i] = share * exp(
+                    max(density[k][i] - largest[i], <double>LEAST_LOG_LIKELIHOOD)
+                ) + (0 if counts[i] else extra)
         if log_scale != NULL:
             for i in range(n):
-                log_scale[start + i] = top[i]
+                log_scale[start + i] = largest[i]
     return 0
 
 
-cdef dispatched compare_tau(
+cdef dispatched tau_log_ratio(
     const float* counts,
-    const float* weights,
+    const float* likelihoods,
     const uint8_t* labels,
     Py_ssize_t pixels,
     double shrink,
     double* result,
 ) noexcept nogil:
-    """A zero's likelihood ``w`` becomes ``1 - shrink * (1 - w)``, and any other's shrinks."""
+    """Sum the log ratios of the noise pixels.
+
+    A zero's likelihood ``w`` becomes ``1 - shrink * (1 - w)``, and any other's ``shrink * w``.
+    """
     cdef double[CHUNK] sums
     cdef double ratio
     cdef Py_ssize_t chunk, start
@@ -262,7 +274,8 @@ cdef dispatched compare_tau(
     for chunk in range((pixels + CHUNK - 1) // CHUNK):
         start = chunk * CHUNK
         for i in range(<int>min(CHUNK, pixels - start)):
-            ratio = max((1 - shrink) / weights[start + i] + shrink, 1e-7 * shrink)
+            # Rounding in float32 could otherwise make the ratio zero or negative.
+            ratio = max((1 - shrink) / likelihoods[start + i] + shrink, 1e-7 * shrink)
             ratio = shrink if counts[start + i] else ratio
             sums[i] += log(ratio if labels[start + i] == NOISE else 1)
     result[0] = total(sums)
@@ -271,9 +284,9 @@ cdef dispatched compare_tau(
 
 cdef dispatched draw_zeros(
     const float* counts,
-    const float* weights,
+    const float* likelihoods,
     const uint8_t* labels,
-    uint8_t* members,
+    uint8_t* kept,
     Py_ssize_t pixels,
     float old_tau,
     float tau,
@@ -282,17 +295,20 @@ cdef dispatched draw_zeros(
     cdef float shrink = (1.0 - tau) / (1.0 - old_tau), weight
     cdef int i, is_structural, structural = 0
     for i in range(<int>pixels):
-        weight = tau + (weights[i] - old_tau) * shrink
+        weight = tau + (likelihoods[i] - old_tau) * shrink
         is_structural = (
             (labels[i] == NOISE) & (counts[i] == 0) & (uniform(stream, <uint32_t>i) * weight < tau)
         )
-        members[i] = labels[i] + is_structural * (COMPONENTS - NOISE)
+        kept[i] = labels[i] + is_structural * (COMPONENTS - NOISE)
         structural += is_structural
     return structural
 
 
 cdef inline void add_products(const float* values, const float* plane, float* lanes) noexcept nogil:
-    """Keep a sum for each lane, as a compiler may not reorder a single one."""
+    """Add one chunk's dot product to ``lanes``, as `LANES` partial sums.
+
+    A compiler may not reorder a single sum of floats, and so could not vectorise it.
+    """
     cdef float[LANES] sums
     cdef int i, j
     for j in range(LANES):
@@ -304,9 +320,9 @@ cdef inline void add_products(const float* values, const float* plane, float* la
         lanes[j] += sums[j]
 
 
-cdef dispatched expand(
+cdef dispatched regression_sums(
     Chain chain,
-    const uint8_t* members,  # IN
+    const uint8_t* labels,  # IN
     const float* products,  # IN
     Py_ssize_t pairs,
     float* lanes,  # IN and OUT: for each component, the gradient and then the information
@@ -318,7 +334,8 @@ cdef dispatched expand(
     cdef const float* counts
     cdef const float* source
     cdef float* sums
-    cdef double phi = chain.phi, shape = 1 / phi if phi else 0, excess, log_excess, residual, held
+    cdef double phi = chain.phi, shape = 1 / phi if phi else 0
+    cdef double inflation, log_inflation, residual, information
     cdef Py_ssize_t chunk, start, pair
     cdef int i, k, n, part
     for i in range(CHUNK):
@@ -327,7 +344,7 @@ cdef dispatched expand(
         start = chunk * CHUNK
         n, counts = min(CHUNK, chain.pixels - start), chain.counts + start
         for i in range(n):
-            label[i] = members[start + i]
+            label[i] = labels[start + i]
         for i in range(n, CHUNK):
             label[i] = COMPONENTS
         for k in range(chain.components):
@@ -340,13 +357,13 @@ cdef dispatched expand(
             values[i] += counts[i] * bounded(own[i])
         if phi:
             for i in range(n):
-                excess = 1 + phi * mean[i]
-                log_excess, excess = log(excess), 1 / excess
-                residual, held = (counts[i] - mean[i]) * excess, mean[i] * excess
-                values[i] -= (counts[i] + shape) * log_excess
-                slopes[i] += shape * log_excess + residual
-                squares[i] += held * held
-                score[i], weight[i] = residual, held
+                inflation = 1 + phi * mean[i]  # the variance over the mean
+                log_inflation, inflation = log(inflation), 1 / inflation
+                residual, information = (counts[i] - mean[i]) * inflation, mean[i] * inflation
+                values[i] -= (counts[i] + shape) * log_inflation
+                slopes[i] += shape * log_inflation + residual
+                squares[i] += information * information
+                score[i], weight[i] = residual, information
         else:
             for i in range(n):
                 values[i] -= mean[i]

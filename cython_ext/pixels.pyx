@@ -42,10 +42,10 @@ def overlay(
 
     The estimate is the rate where that is positive, and the count elsewhere.
     """
-    cdef Py_ssize_t row, at, d, n = 0, room = values.shape[0] + rates.shape[0] * rates.shape[1]
+    cdef Py_ssize_t row, at, d, n = 0, capacity = values.shape[0] + rates.shape[0] * rates.shape[1]
     cdef count_t count
     check_rows(pointers, columns.shape[0], values.shape[0], rates.shape[0])
-    result = [np.empty(room, dtype) for dtype in ("i4", "i4", "f4", np.asarray(values).dtype)]
+    result = [np.empty(capacity, dtype) for dtype in ("i4", "i4", "f4", np.asarray(values).dtype)]
     cdef int32_t[::1] bin1 = result[0], bin2 = result[1]
     cdef float[::1] estimates = result[2]
     cdef count_t[::1] counts = result[3]
@@ -68,8 +68,11 @@ def overlay(
 
 
 def tally(const count_t[:, ::1] band, Py_ssize_t ignored):
-    """Return a band's sums for each bin, within and past the ``ignored`` diagonals; and its sums
-    for each diagonal."""
+    """Return a band's marginal sums.
+
+    They are each bin's reads on the first ``ignored`` diagonals, each bin's reads on the other
+    diagonals, and each diagonal's reads.
+    """
     cdef Py_ssize_t n_rows = band.shape[0], width = band.shape[1], row, d
     cdef double* sums
     result = np.zeros((2, n_rows + width)), np.zeros(width)
@@ -96,9 +99,9 @@ def links(
     const int32_t[::1] bin2,  # IN
     const float[::1] counts,  # IN
     Py_ssize_t ignored,
-    int64_t[::1] partners,  # IN and OUT: each bin's number of such pixels
+    int64_t[::1] nonzeros,  # IN and OUT: each bin's number of pixels that are kept
 ):
-    """Return the positive pixels past the ``ignored`` diagonals, as rows from the first on."""
+    """Return the positive pixels past the ``ignored`` diagonals, as sparse rows from bin1[0] on."""
     cdef Py_ssize_t at, n = 0, size = bin1.shape[0], first = bin1[0], last = bin1[size - 1]
     if not size == bin2.shape[0] == counts.shape[0]:
         raise ValueError("the arrays differ in shape")
@@ -108,15 +111,15 @@ def links(
     cdef float[::1] values = result[2]
     with nogil:
         for at in range(size):
-            if not (0 <= first <= bin1[at] <= last and bin2[at] < partners.shape[0]):
+            if not (0 <= first <= bin1[at] <= last and bin2[at] < nonzeros.shape[0]):
                 raise ValueError("a pixel is out of order, or off the map")
             if bin2[at] - bin1[at] >= ignored and counts[at] > 0:
                 columns[n], values[n] = bin2[at], counts[at]
-                partners[bin2[at]] += 1
+                nonzeros[bin2[at]] += 1
                 n += 1
                 ends[bin1[at] - first + 1] = n
     pointers = np.maximum.accumulate(result[0])
-    np.asarray(partners)[first : last + 1] += np.diff(pointers)
+    np.asarray(nonzeros)[first : last + 1] += np.diff(pointers)
     return pointers, result[1][:n], result[2][:n]
 
 
@@ -128,7 +131,7 @@ def add_product(
     const float[::1] vector,  # IN
     double[::1] result,  # IN and OUT
 ):
-    """Multiply these rows of a symmetric matrix, and their mirror image, by a vector."""
+    """Add ``(U + U.T) @ vector`` to ``result``, where U holds these rows of an upper triangle."""
     cdef Py_ssize_t row, at
     cdef double own, total
     check_rows(pointers, columns.shape[0], values.shape[0], pointers.shape[0] - 1)
@@ -142,7 +145,7 @@ def add_product(
 
 
 def shuffled(numbers):
-    """Return all the numbers' first bytes, then their second bytes and so on, as HDF5 does."""
+    """Return all the numbers' first bytes, then their second bytes and so on: HDF5's shuffle."""
     result = np.empty(numbers.nbytes, np.uint8)
     cdef const uint8_t[::1] source = numbers.view(np.uint8)
     cdef uint8_t[::1] planes = result
@@ -154,7 +157,7 @@ def shuffled(numbers):
 
 cdef dispatched shuffle(const uint8_t* source, uint8_t* planes, int n, int size) noexcept nogil:
     cdef int byte, i
-    # Shifts vectorise far better than strided bytes. They take the machine as little-endian.
+    # Shifts vectorise far better than strided bytes. They assume a little-endian machine.
     for byte in range(size):
         if size == 8:
             for i in range(n):

@@ -16,8 +16,8 @@ cdef extern from *:
     ctypedef int dispatched "FOR_EACH_CPU int"
 
 cdef enum:
-    COMPONENTS = 6  # at most; it is also the label of an absent pixel
-    CHUNK = 256  # pixels worked on at once
+    COMPONENTS = 6  # the most components; also the label of an absent pixel
+    CHUNK = 256  # the pixels worked on at once, in buffers on the stack
 
 cdef union Bits:
     double number
@@ -33,7 +33,10 @@ cdef inline uint64_t advance(uint64_t stream, Py_ssize_t index) noexcept nogil:
 
 
 cdef inline float uniform(uint64_t stream, uint32_t index) noexcept nogil:
-    """Hash to [0, 1) in 32 bits, which every vector unit can multiply (MurmurHash3's finaliser)."""
+    """Hash a stream and an index to [0, 1), after MurmurHash3's finaliser.
+
+    It works in 32 bits, because not every vector unit can multiply in 64.
+    """
     cdef uint32_t value = <uint32_t>stream + index * 0x9E3779B9U
     value = (value ^ (value >> 16) ^ <uint32_t>(stream >> 32)) * 0x85EBCA6BU
     value = (value ^ (value >> 13)) * 0xC2B2AE35U
@@ -41,7 +44,7 @@ cdef inline float uniform(uint64_t stream, uint32_t index) noexcept nogil:
 
 
 cdef inline double exp(double x) noexcept nogil:
-    """Return ``2^k * exp(r)`` with Taylor's series for ``r``: within 1e-12 if ``|x| < 700``."""
+    """Return ``e^x`` as ``2^k * e^r``, by Taylor's series in r: within 1e-12 if ``|x| < 700``."""
     cdef Bits k, result
     # Adding 1.5 * 2^52 rounds to a whole number, and leaves that in the low bits.
     k.number = x * 1.4426950408889634 + 6755399441055744.0
@@ -54,7 +57,10 @@ cdef inline double exp(double x) noexcept nogil:
 
 
 cdef inline double log(double x) noexcept nogil:
-    """Return ``k * log(2) + 2 * atanh((m - 1) / (m + 1))``: within 1e-12 for a positive ``x``."""
+    """Return the logarithm of a positive ``x = 2^k * m``, within 1e-12.
+
+    It is ``k * log(2) + 2 * atanh((m - 1) / (m + 1))``, with a series for atanh.
+    """
     cdef Bits m, k
     m.number = x
     # With this added, the exponent steps up at the square root of 2, so that m stays near 1.

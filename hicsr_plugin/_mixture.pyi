@@ -11,18 +11,18 @@ class Likelihood:
         phi: np.ndarray,
         log_scale: np.ndarray | None = None,
     ) -> np.ndarray: ...
-    def compare_tau(
-        self, weights: np.ndarray, labels: np.ndarray, shrink: np.ndarray
+    def tau_log_ratio(
+        self, likelihoods: np.ndarray, labels: np.ndarray, shrink: np.ndarray
     ) -> np.ndarray: ...
     def draw_zeros(
         self,
-        weights: np.ndarray,
+        likelihoods: np.ndarray,
         labels: np.ndarray,
         old_tau: np.ndarray,
         tau: np.ndarray,
         key: int,
         index: int,
     ) -> tuple[np.ndarray, np.ndarray]: ...
-    def expand(
-        self, members: np.ndarray, beta: np.ndarray, phi: np.ndarray
+    def regression_sums(
+        self, labels: np.ndarray, beta: np.ndarray, phi: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]: ...

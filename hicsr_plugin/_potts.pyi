@@ -3,7 +3,7 @@ import numpy as np
 ABSENT: int
 
 def sweep(
-    weights: np.ndarray,
+    likelihoods: np.ndarray,
     labels: np.ndarray,
     gamma: np.ndarray,
     log_alpha: np.ndarray,
@@ -13,5 +13,5 @@ def sweep(
     first_row: int = 0,
     totals: np.ndarray | None = None,
 ) -> None: ...
-def surroundings(components: int) -> np.ndarray: ...
-def census(labels: np.ndarray, components: int) -> np.ndarray: ...
+def neighbourhoods(components: int) -> np.ndarray: ...
+def neighbour_counts(labels: np.ndarray, components: int) -> np.ndarray: ...

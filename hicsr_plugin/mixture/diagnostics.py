@@ -1,4 +1,8 @@
-"""Assess a run: whether its chains agree, and how well its model fits."""
+"""Assess a run: whether its chains have converged, and how well its model fits.
+
+R-hat and the effective sample size follow Vehtari et al. 2021. The deviance information criterion
+(DIC) has the labels summed out, as in Li, Yu and Zeng 2020.
+"""
 
 from collections.abc import Sequence
 
@@ -9,8 +13,9 @@ from hicsr_plugin.mixture.chains import Draws
 from hicsr_plugin.mixture.model import Lattice, Parameters
 from hicsr_plugin.mixture.regression import count_term
 
+# A run has converged when every parameter's R-hat and effective sample size meet these limits.
 LARGEST_R_HAT, LEAST_ESS = 1.05, 200
-
+# The number of draws from which `effective_parameters` is estimated.
 DIC_DRAWS = 48
 
 
@@ -27,7 +32,7 @@ def diagnose(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     within = np.maximum(covariance[0] * half / (half - 1), 1e-12)
     overall = covariance[0] + scores.mean(axis=0).var(axis=0, ddof=1)
     correlation = 1 - (within - covariance) / overall
-    # Geyer's rule: sums of successive pairs of correlations are positive and fall.
+    # Geyer's monotone sequence: sums of pairs of autocorrelations are kept positive and falling.
     pairs = correlation[: half - 1 : 2] + correlation[1:half:2]
     time = 2 * np.minimum.accumulate(pairs, axis=0).clip(0).sum(axis=0) - 1
     r_hat, size = np.full((2, len(moves)), np.nan)
@@ -76,10 +81,11 @@ def effective_parameters(lattices: Sequence[Lattice], draws: Draws) -> float:
 
 
 def _log_likelihood(lattice: Lattice, parameters: Parameters, shares: np.ndarray) -> np.ndarray:
-    """Return it as ``[draw, present pixel]``."""
+    """Return the mixture's log likelihood as ``[draw, present pixel]``."""
     present, log_scale = lattice.present.ravel(), np.empty((len(shares), lattice.counts.size))
-    weights = lattice.likelihood().weigh(parameters.beta, parameters.tau, parameters.phi, log_scale)
-    mixed = (shares[:, None].astype(np.float32) @ weights)[:, 0]
+    kernels = lattice.likelihood()
+    likelihoods = kernels.weigh(parameters.beta, parameters.tau, parameters.phi, log_scale)
+    mixed = (shares[:, None].astype(np.float32) @ likelihoods)[:, 0]
     total = (log_scale + np.log(mixed))[:, present]
     counts, baseline = (
         v.ravel()[present].astype(float) for v in (lattice.counts, lattice.baseline)

@@ -1,4 +1,4 @@
-"""The mixture's pixels and parameters, and what they say of each pixel's label."""
+"""The mixture's pixels (`Lattice`), its `Parameters`, and the label probabilities they give."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from hicsr_plugin import _potts
 from hicsr_plugin._mixture import LARGEST_LOG_FOLD, Likelihood
 
-NOISE = 0
+NOISE = 0  # The label of the component with the lowest mean.
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Lattice:
         return self.baseline > 0
 
     def likelihood(self) -> Likelihood:
-        """Return the kernels that pass over these pixels."""
+        """Return the compiled likelihood of these pixels."""
         return Likelihood(self.counts, self.baseline, self.design)
 
     def all_noise(self, chains: int) -> np.ndarray:
@@ -101,7 +101,7 @@ class Parameters:
         return Parameters(*map(function, vars(self).values()))
 
     def flat(self) -> np.ndarray:
-        """Return every number of every set."""
+        """Return all the values in one vector."""
         return np.concatenate([values.ravel() for values in vars(self).values()])
 
     def mean(self) -> "Parameters":
@@ -119,12 +119,12 @@ def label_probabilities(
 ) -> np.ndarray:
     """Estimate ``P(z = k | counts, parameters)`` as ``[component, diagonal, row]``.
 
-    Chains start from all noise, so where labels are slow to move the error favours noise.
+    Chains start with every label at noise, so slow mixing tends to understate the signal.
     """
-    weights = lattice.likelihood().weigh(parameters.beta, parameters.tau, parameters.phi)
-    weights = weights.reshape(*weights.shape[:2], *lattice.counts.shape)
-    labels, totals = lattice.all_noise(len(weights)), np.zeros_like(weights)
-    field = parameters.gamma, parameters.log_alpha
-    _potts.sweep(weights, labels, *field, key, 0, burn_in, first_row)
-    _potts.sweep(weights, labels, *field, key, burn_in, sweeps, first_row, totals)
-    return totals.sum(axis=0) * (lattice.present / np.float32(sweeps * len(weights)))
+    likelihoods = lattice.likelihood().weigh(parameters.beta, parameters.tau, parameters.phi)
+    likelihoods = likelihoods.reshape(*likelihoods.shape[:2], *lattice.counts.shape)
+    labels, totals = lattice.all_noise(len(likelihoods)), np.zeros_like(likelihoods)
+    prior = parameters.gamma, parameters.log_alpha
+    _potts.sweep(likelihoods, labels, *prior, key, 0, burn_in, first_row)
+    _potts.sweep(likelihoods, labels, *prior, key, burn_in, sweeps, first_row, totals)
+    return totals.sum(axis=0) * (lattice.present / np.float32(sweeps * len(likelihoods)))

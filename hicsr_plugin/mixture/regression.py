@@ -1,4 +1,4 @@
-"""The regression's free parameters: their constraints, their prior, and the step proposed."""
+"""The Metropolis-Hastings step of ``beta`` and ``phi``: constraints, prior and proposal."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,74 +10,6 @@ from hicsr_plugin.mixture.model import NOISE
 
 # A normal prior on log phi, as mean and standard deviation.
 LOG_PHI_PRIOR = (np.log(0.05), 2.0)
-
-
-@dataclass(frozen=True)
-class RegressionSums:
-    """A regression's log likelihood, with its gradient and Fisher information, for each chain.
-
-    Terms that involve the counts and ``phi`` alone are left to the caller.
-    """
-
-    value: np.ndarray
-    gradient: np.ndarray
-    information: np.ndarray
-    """For each component, the upper triangle of its matrix."""
-    log_phi: np.ndarray
-    """The gradient and the information."""
-
-    def __add__(self, other: "RegressionSums") -> "RegressionSums":
-        """Join the sums of two blocks."""
-        return RegressionSums(*map(np.add, vars(self).values(), vars(other).values()))
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """A normal for each chain, whose first coordinates are drawn in turn within ``bounds``.
-
-    A posterior that presses against a bound would reject nearly all of a plain normal's draws.
-    """
-
-    mean: np.ndarray
-    root: np.ndarray
-    """The lower Cholesky factor of the covariance."""
-    bounds: np.ndarray
-    """The least and the greatest value of each of the first coordinates."""
-
-    def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Return a point for each chain, and its `log_density`."""
-        normal, log_mass = rng.standard_normal(self.mean.shape), np.zeros(len(self.mean))
-        for index in range(len(self.bounds)):
-            sign, log_top, share = self._interval(normal, index)
-            normal[:, index] = sign * ndtri_exp(log_top + np.log1p(-share * rng.random(len(sign))))
-            log_mass += log_top + np.log(share)
-        point = self.mean + (self.root @ normal[..., None])[..., 0]
-        bounded = point[:, : len(self.bounds)]
-        np.clip(bounded, *self.bounds.T, out=bounded)
-        return point, self._unbounded(normal) - log_mass
-
-    def log_density(self, point: np.ndarray) -> np.ndarray:
-        """Return the log density of a point within the bounds, up to a constant."""
-        normal = np.linalg.solve(self.root, (point - self.mean)[..., None])[..., 0]
-        density = self._unbounded(normal)
-        for index in range(len(self.bounds)):
-            _, log_top, share = self._interval(normal, index)
-            density -= log_top + np.log(share)
-        return density
-
-    def _unbounded(self, normal: np.ndarray) -> np.ndarray:
-        return -(normal**2 / 2 + np.log(self.root.diagonal(0, 1, 2))).sum(axis=1)
-
-    def _interval(self, normal: np.ndarray, index: int) -> tuple[np.ndarray, ...]:
-        """Standardise one coordinate's bounds, mirrored into the lower tail, which is precise.
-
-        Returns the mirror's sign, the log mass below the interval's top, and its share of that.
-        """
-        centre = self.mean[:, index] + (self.root[:, index, :index] * normal[:, :index]).sum(axis=1)
-        low, high = (self.bounds[index, :, None] - centre) / self.root[:, index, index]
-        log_top = log_ndtr(np.minimum(high, -low))
-        share = -np.expm1(log_ndtr(np.minimum(low, -high)) - log_top)
-        return np.where(high <= -low, 1, -1), log_top, share
 
 
 @dataclass(frozen=True)
@@ -111,7 +43,7 @@ class Layout:
 
     @cached_property
     def bounds(self) -> np.ndarray:
-        """The limits of each step."""
+        """The limits of each step between intercepts."""
         return np.tile(np.log(self.contrast), (self.components - 1, 1))
 
     def unpack(self, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -130,25 +62,93 @@ class Layout:
 
 @dataclass(frozen=True)
 class Normal:
-    """The density ``exp(x @ pull - x @ precision @ x / 2)``, which may be flat along some axes."""
+    """The density ``exp(x @ linear - x @ precision @ x / 2)``, which may be flat on some axes."""
 
     precision: np.ndarray
-    pull: np.ndarray
+    linear: np.ndarray
 
     @classmethod
     def independent(cls, mean: np.ndarray, spread: np.ndarray) -> "Normal":
-        """Make one from means and standard deviations; an infinite one says nothing."""
+        """Make one from means and standard deviations; an infinite one gives a flat density."""
         precision = np.broadcast_to(spread, mean.shape).ravel() ** -2.0
         return cls(np.diag(precision), precision * mean.ravel())
 
-    def of(self, matrix: np.ndarray, shift: np.ndarray | float = 0.0) -> "Normal":
+    def substitute(self, matrix: np.ndarray, shift: np.ndarray | float = 0.0) -> "Normal":
         """Return the density of ``u``, where ``x = matrix @ u + shift``."""
-        pull = self.pull - (self.precision * shift).sum(axis=1)
-        return Normal(matrix.T @ self.precision @ matrix, pull @ matrix)
+        linear = self.linear - (self.precision * shift).sum(axis=1)
+        return Normal(matrix.T @ self.precision @ matrix, linear @ matrix)
 
     def __mul__(self, other: "Normal") -> "Normal":
         """Multiply two densities."""
-        return Normal(self.precision + other.precision, self.pull + other.pull)
+        return Normal(self.precision + other.precision, self.linear + other.linear)
+
+
+@dataclass(frozen=True)
+class RegressionSums:
+    """A regression's log likelihood, with its gradient and Fisher information, for each chain.
+
+    Terms that involve the counts and ``phi`` alone are left to the caller.
+    """
+
+    value: np.ndarray
+    gradient: np.ndarray
+    information: np.ndarray
+    """For each component, the upper triangle of its matrix."""
+    log_phi: np.ndarray
+    """The gradient and the information for ``log phi``."""
+
+    def __add__(self, other: "RegressionSums") -> "RegressionSums":
+        """Join the sums of two blocks."""
+        return RegressionSums(*map(np.add, vars(self).values(), vars(other).values()))
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A normal for each chain, whose first coordinates are drawn in turn within ``bounds``.
+
+    Where the posterior's mode is at a bound, nearly all draws of a plain normal would be rejected.
+    """
+
+    mean: np.ndarray
+    root: np.ndarray
+    """The lower Cholesky factor of the covariance."""
+    bounds: np.ndarray
+    """The least and the greatest value of each of the first coordinates."""
+
+    def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return a point for each chain, and its `log_density`."""
+        normal, log_mass = rng.standard_normal(self.mean.shape), np.zeros(len(self.mean))
+        for index in range(len(self.bounds)):
+            sign, log_top, share = self._interval(normal, index)
+            normal[:, index] = sign * ndtri_exp(log_top + np.log1p(-share * rng.random(len(sign))))
+            log_mass += log_top + np.log(share)
+        point = self.mean + (self.root @ normal[..., None])[..., 0]
+        bounded = point[:, : len(self.bounds)]
+        np.clip(bounded, *self.bounds.T, out=bounded)
+        return point, self._unbounded(normal) - log_mass
+
+    def log_density(self, point: np.ndarray) -> np.ndarray:
+        """Return the log density of a point within the bounds, up to a constant."""
+        normal = np.linalg.solve(self.root, (point - self.mean)[..., None])[..., 0]
+        density = self._unbounded(normal)
+        for index in range(len(self.bounds)):
+            _, log_top, share = self._interval(normal, index)
+            density -= log_top + np.log(share)
+        return density
+
+    def _unbounded(self, normal: np.ndarray) -> np.ndarray:
+        return -(normal**2 / 2 + np.log(self.root.diagonal(0, 1, 2))).sum(axis=1)
+
+    def _interval(self, normal: np.ndarray, index: int) -> tuple[np.ndarray, ...]:
+        """Standardise a coordinate's bounds, mirrored into the lower tail for precision.
+
+        Returns the sign (-1 if mirrored), the log mass under the top, and its share within bounds.
+        """
+        centre = self.mean[:, index] + (self.root[:, index, :index] * normal[:, :index]).sum(axis=1)
+        low, high = (self.bounds[index, :, None] - centre) / self.root[:, index, index]
+        log_top = log_ndtr(np.minimum(high, -low))
+        share = -np.expm1(log_ndtr(np.minimum(low, -high)) - log_top)
+        return np.where(high <= -low, 1, -1), log_top, share
 
 
 class Posterior:
@@ -156,10 +156,10 @@ class Posterior:
 
     def __init__(self, layout: Layout, prior: Normal, counts: np.ndarray) -> None:
         """Take the prior of the flattened ``beta``, and the counts of all pixels."""
-        self.layout, self._prior = layout, prior.of(layout.matrix)
+        self.layout, self._prior = layout, prior.substitute(layout.matrix)
         if layout.overdispersed:
             last = np.eye(layout.matrix.shape[1])[-1:]
-            self._prior *= Normal.independent(*np.array(LOG_PHI_PRIOR)[:, None]).of(last)
+            self._prior *= Normal.independent(*np.array(LOG_PHI_PRIOR)[:, None]).substitute(last)
             self._counts, self._pixels = np.unique(counts.astype(float), return_counts=True)
         rows = layout.matrix.reshape(layout.components, layout.terms, -1)
         first, second = np.triu_indices(layout.terms)
@@ -175,10 +175,10 @@ class Posterior:
         The proposal's coordinates are taken in this ``order``.
         """
         chains, size = vector.shape
-        held_back = vector @ self._prior.precision
-        value = sums.value + ((self._prior.pull - held_back / 2) * vector).sum(axis=1)
+        penalty = vector @ self._prior.precision
+        value = sums.value + ((self._prior.linear - penalty / 2) * vector).sum(axis=1)
         gradient = sums.gradient.reshape(chains, -1) @ self.layout.matrix
-        gradient += self._prior.pull - held_back
+        gradient += self._prior.linear - penalty
         curvature = (sums.information.reshape(chains, -1) @ self._to_matrix).reshape(-1, size, size)
         # Sums in float32 can leave a matrix that is just short of positive definite.
         curvature = curvature * (1 + 1e-5 * np.eye(size)) + self._prior.precision
@@ -196,5 +196,5 @@ class Posterior:
 
 
 def count_term(counts: np.ndarray, phi: np.ndarray) -> np.ndarray:
-    """Return what a negative binomial's log density owes to ``phi`` and the count alone."""
+    """Return the terms of a negative binomial's log density that have ``phi`` but not the mean."""
     return gammaln(counts + 1 / phi) - gammaln(1 / phi) + counts * np.log(phi)

@@ -8,10 +8,13 @@ import numpy as np
 from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.mixture.model import Lattice
 
+# Lattices are joined into blocks of about this many pixels, which fit a processor's cache.
 BLOCK_PIXELS = 8000
-LEAST_SPREAD, LEAST_EIGENVALUE = 1e-5, 1e-4
+# Below these, a covariate counts as constant, and the standardised covariates as collinear.
+LEAST_RELATIVE_SD, LEAST_EIGENVALUE = 1e-5, 1e-4
 NEWTON_STEPS = 50
-CLEAR_AGREEMENT = 4.0
+# A map has patches if the z score of its residuals' spatial autocorrelation is above this.
+PATCHY_Z = 4.0
 
 
 @dataclass(frozen=True)
@@ -26,14 +29,14 @@ class Sample:
     counts: np.ndarray
     pooled: np.ndarray
     """The coefficients of one Poisson regression for all pixels."""
-    spread: float
+    residual_sd: float
     """The standard deviation of the log rate around that regression, roughly."""
     is_patchy: bool
     """Whether neighbours clearly depart from that regression in the same direction."""
 
     @classmethod
     def of(cls, lattices: Sequence[Lattice], covariates: Sequence[str]) -> "Sample":
-        """Gather lattices, or raise `InputError` if a covariate's effect cannot be told."""
+        """Gather lattices, or raise `InputError` if a covariate is constant or collinear."""
         whole = Lattice.joined(lattices)
         counts, baseline, design = (
             v[..., whole.present].astype(float) for v in vars(whole).values()
@@ -44,9 +47,9 @@ class Sample:
         residuals = np.log((counts + 1) / (baseline * np.exp(pooled @ design) + 1))
         blocks = [
             replace(block, design=np.tensordot(to_raw, block.design, 1).astype(block.counts.dtype))
-            for block in _gathered(lattices)
+            for block in _joined_into_blocks(lattices)
         ]
-        names, is_patchy = ("intercept", *covariates), _agreement(blocks, pooled) > CLEAR_AGREEMENT
+        names, is_patchy = ("intercept", *covariates), _autocorrelation_z(blocks, pooled) > PATCHY_Z
         return cls(blocks, names, to_raw, counts, pooled, residuals.std(), is_patchy)
 
 
@@ -54,7 +57,7 @@ def standardiser(design: np.ndarray, covariates: Sequence[str]) -> np.ndarray:
     """Return the matrix that centres and scales the rows of ``[term, pixel]`` after the first."""
     centre, spread = design[1:].mean(axis=1), design[1:].std(axis=1)
     for name, value in zip(covariates, spread / (np.abs(centre) + 1e-30), strict=True):
-        if value < LEAST_SPREAD:
+        if value < LEAST_RELATIVE_SD:
             raise InputError(f"{name} has one value all over the part searched; leave it out")
     matrix = np.diag(np.r_[1, 1 / spread])
     matrix[1:, 0] = -centre / spread
@@ -82,7 +85,7 @@ def poisson_regression(counts: np.ndarray, baseline: np.ndarray, design: np.ndar
     return beta
 
 
-def _agreement(blocks: Sequence[Lattice], beta: np.ndarray) -> float:
+def _autocorrelation_z(blocks: Sequence[Lattice], beta: np.ndarray) -> float:
     """Return the z score of the summed products of neighbours' residuals."""
     pairs = []
     for block in blocks:
@@ -93,8 +96,8 @@ def _agreement(blocks: Sequence[Lattice], beta: np.ndarray) -> float:
     return float(products.sum() / (np.linalg.norm(products) + 1e-30))
 
 
-def _gathered(lattices: Sequence[Lattice]) -> list[Lattice]:
-    """Join lattices of like depth into blocks that fit a processor's cache."""
+def _joined_into_blocks(lattices: Sequence[Lattice]) -> list[Lattice]:
+    """Join lattices with similar numbers of diagonals, so that they need little padding."""
     groups: list[list[Lattice]] = [[]]
     for lattice in sorted(lattices, key=lambda lattice: len(lattice.counts)):
         if sum(part.counts.size for part in groups[-1]) >= BLOCK_PIXELS:

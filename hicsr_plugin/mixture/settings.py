@@ -7,10 +7,10 @@ from numbers import Integral
 
 from hicsr_plugin.core.errors import InputError, require_between
 
-MOST_COMPONENTS = 6
-LARGEST_GAMMA = 2.0
+MOST_COMPONENTS = 6  # The kernels' limit, COMPONENTS in cython_ext/vector.pxd.
+LARGEST_GAMMA = 2.0  # For a fixed gamma. One that is drawn stays within `potts.gamma_bounds`.
 FAMILIES = ("auto", "poisson", "nb")
-FEWEST_DRAWS = 20
+FEWEST_DRAWS = 20  # The iterations that must remain after the burn-in.
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ class Settings:
     contrast: tuple[float, float] = (1.3, inf)
     """The least and the greatest factor from one component's mean to the next one's."""
     lone_log_odds: float | None = None
-    """With a fixed gamma, this fixes alpha too: the prior odds of a label among noise."""
+    """The prior log odds of signal where all neighbours are noise. With gamma, it fixes alpha."""
     most_components: int = MOST_COMPONENTS
     slope_spread: float | None = None
-    """If the baseline should leave no slopes: their prior standard deviation around zero."""
+    """If given, the slopes' prior is centred on zero, with this standard deviation."""
     may_be_noise: bool = True
     """Whether noise alone may be the result, where the data show no second component."""
 

@@ -90,12 +90,12 @@ def test_a_fixed_prior_is_weighed_against_the_data(sample):
 
 
 def test_what_the_baseline_holds_is_added_with_its_uncertainty(sample):
-    absorbed = BaselineBiases(np.array([0, 0, 0, 2.0, 0]), np.diag([0, 0, 0, 1.0, 0]))
-    fit, _ = fit_mixture(sample, Settings(iterations=400), 0, absorbed)
+    biases = BaselineBiases(np.array([0, 0, 0, 2.0, 0]), np.diag([0, 0, 0, 1.0, 0]))
+    fit, _ = fit_mixture(sample, Settings(iterations=400), 0, biases)
     assert fit.reported[:, :, 3].mean(axis=0) == pytest.approx([1.8, 2.1], abs=0.15)
     assert fit.reported[:, :, 3].std(axis=0) == pytest.approx(1, abs=0.1)
     priors = {("noise", "te"): (0.0, 0.01)}
-    fit, _ = fit_mixture(sample, Settings(iterations=400, priors=priors), 0, absorbed)
+    fit, _ = fit_mixture(sample, Settings(iterations=400, priors=priors), 0, biases)
     assert fit.reported[:, :, 3].mean(axis=0) == pytest.approx([0, 0.3], abs=0.08)
 
 

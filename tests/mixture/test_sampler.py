@@ -88,13 +88,13 @@ def test_the_whole_chain_matches_the_posterior_found_by_integration(overdisperse
     reads = counts[baseline > 0][:, None, None]
     chance = pmf(reads, np.exp(levels), np.exp(log_phi) * overdispersed)
     chance[:, 0] = tau * (reads[:, 0] == 0) + (1 - tau) * chance[:, 0]
-    weights = sum(
+    likelihoods = sum(
         mass * chance[np.arange(len(state)), state].prod(axis=0)
         for state, mass in zip(*labellings(baseline, log_alpha, gamma), strict=True)
     )
     values = np.array([*levels, tau, log_phi][: 3 + overdispersed])
-    mean = np.average(values, 1, weights)
-    spread = np.average((values - mean[:, None]) ** 2, 1, weights) ** 0.5
+    mean = np.average(values, 1, likelihoods)
+    spread = np.average((values - mean[:, None]) ** 2, 1, likelihoods) ** 0.5
 
     lattice, layout = (
         Lattice.from_bands(counts, baseline),
@@ -116,9 +116,9 @@ def square(side):
 @pytest.mark.parametrize("theta", [(0.2, -0.8), (0.7, -0.05), (0.6, 0.2, -0.3)])
 def test_abc_intervals_cover_the_fields_parameters(theta):
     truth, rng = np.tile(theta, (300, 1)), np.random.default_rng(0)
-    census = _potts.census(simulate_labels(square(60), truth, 150, 5), len(theta))
+    counts = _potts.neighbour_counts(simulate_labels(square(60), truth, 150, 5), len(theta))
     sampler = PottsSampler(len(theta), None)
-    draws = np.array([sampler.draw(census, 0 * truth + 0.4, rng) for _ in range(100)])
+    draws = np.array([sampler.draw(counts, 0 * truth + 0.4, rng) for _ in range(100)])
     low, high = np.quantile(draws, [0.05, 0.95], axis=0)
     assert ((low < truth) & (truth < high)).mean(axis=0) == pytest.approx(0.89, abs=0.06)
     assert draws[..., 0].mean() == pytest.approx(theta[0], abs=0.01)
@@ -127,8 +127,8 @@ def test_abc_intervals_cover_the_fields_parameters(theta):
 
 def test_a_fixed_gamma_stays_while_alpha_is_drawn():
     truth = np.tile([0.5, -0.3], (50, 1))
-    census = _potts.census(simulate_labels(square(60), truth, 100, 5), 2)
-    drawn = PottsSampler(2, 0.5).draw(census, truth * [1, 0], np.random.default_rng(0))
+    counts = _potts.neighbour_counts(simulate_labels(square(60), truth, 100, 5), 2)
+    drawn = PottsSampler(2, 0.5).draw(counts, truth * [1, 0], np.random.default_rng(0))
     assert set(drawn[:, 0]) == {0.5}
     assert drawn[:, 1].mean() == pytest.approx(-0.3, abs=0.02)
 
@@ -136,26 +136,26 @@ def test_a_fixed_gamma_stays_while_alpha_is_drawn():
 def test_gamma_stops_at_its_bound_where_labels_form_solid_blocks():
     labels = square(80).all_noise(20)
     labels[:, 10:40, 10:50] = 1
-    census, start = _potts.census(labels, 2), np.full((20, 2), 0.5)
-    free = PottsSampler(2, None).draw(census, start, np.random.default_rng(0))
-    fixed = PottsSampler(2, 0.881).draw(census, start * 1.762, np.random.default_rng(0))
+    counts, start = _potts.neighbour_counts(labels, 2), np.full((20, 2), 0.5)
+    free = PottsSampler(2, None).draw(counts, start, np.random.default_rng(0))
+    fixed = PottsSampler(2, 0.881).draw(counts, start * 1.762, np.random.default_rng(0))
     assert ((free[:, 0] > 0.86) & (free[:, 0] <= np.log(1 + 2**0.5))).all()
     assert free[:, 1].mean() == pytest.approx(fixed[:, 1].mean(), abs=0.15)
 
 
 @given(st.integers(1, 6), st.integers(1, 9), st.integers(1, 300), st.integers(0, 99))
-def test_the_census_counts_each_pixel_by_its_neighbours(components, width, n_rows, seed):
+def test_each_pixel_is_counted_by_its_label_and_its_neighbours(components, width, n_rows, seed):
     rng = np.random.default_rng(seed)
     present = rng.random((n_rows, width)) < 0.8
     lattice = Lattice.from_bands(present, present)
     labels = simulate_labels(lattice, np.zeros((1, components)), 1, seed)
     own = {(i, i + d): lattice.to_band(labels)[i, d] for i, d in np.argwhere(present)}
-    kinds = _potts.surroundings(components).tolist()
+    kinds = _potts.neighbourhoods(components).tolist()
     expected = np.zeros((len(kinds), components), int)
     for (i, j), label in own.items():
         around = [own.get(place) for place in ((i - 1, j), (i + 1, j), (i, j - 1), (i, j + 1))]
         expected[kinds.index([around.count(k) for k in range(components)]), label] += 1
-    assert np.array_equal(_potts.census(labels, components)[0], expected)
+    assert np.array_equal(_potts.neighbour_counts(labels, components)[0], expected)
 
 
 @given(st.floats(-50, 50), st.floats(0.01, 3), st.sampled_from([1.0, np.inf]))
@@ -219,13 +219,13 @@ def test_the_kernels_agree_with_scipy_at_any_depth(components, covariates, phi, 
     )
     kernels, phis = lattice.likelihood(), np.array([float(phi)])
 
-    weights = kernels.weigh(beta, np.zeros(1), phis)[0][:, present]
+    likelihoods = kernels.weigh(beta, np.zeros(1), phis)[0][:, present]
     exact = np.exp(np.maximum(logs - logs.max(axis=0) * (counts > 0), -40))
-    assert weights == pytest.approx(exact, rel=1e-4, abs=0)
+    assert likelihoods == pytest.approx(exact, rel=1e-4, abs=0)
 
     labels = simulate_labels(lattice, np.zeros((1, components)), 1, seed).reshape(1, -1)
     members = labels[0, present] == np.arange(components)[:, None]
-    value, gradient, information, _ = kernels.expand(labels, beta, phis)
+    value, gradient, information, _ = kernels.regression_sums(labels, beta, phis)
     rest = xlogy(counts, baseline) - gammaln(counts + 1) + (count_term(counts, phi) if phi else 0)
     assert value[0] + rest.sum() == pytest.approx(logs[members].sum(), abs=1e-3)
     score, weight = (members * part / (1 + phi * means) for part in (counts - means, means))
@@ -235,8 +235,8 @@ def test_the_kernels_agree_with_scipy_at_any_depth(components, covariates, phi, 
 
 
 def test_the_kernel_refuses_arrays_that_do_not_fit():
-    weights, field = np.ones((1, 2, 5, 5), "f4"), (np.ones(1), np.zeros((1, 2)))
+    likelihoods, field = np.ones((1, 2, 5, 5), "f4"), (np.ones(1), np.zeros((1, 2)))
     with pytest.raises(ValueError, match="differ in shape"):
-        _potts.sweep(weights, np.zeros((1, 3, 3), "u1"), *field, 0, 0, 1)
+        _potts.sweep(likelihoods, np.zeros((1, 3, 3), "u1"), *field, 0, 0, 1)
     with pytest.raises(ValueError, match="no component"):
-        _potts.census(np.full((1, 5, 5), 9, "u1"), 2)
+        _potts.neighbour_counts(np.full((1, 5, 5), 9, "u1"), 2)
