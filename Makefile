@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+SANITIZED := build/sanitize
+KERNEL_TESTS := tests/mixture/test_sampler.py tests/io tests/core tests/enhance/test_overlay.py
 
-.PHONY: install demo test lint docs bench papers clean
+.PHONY: install demo test sanitize lint docs bench papers clean
 
 install: $(INSTALLED)
 
@@ -16,6 +18,14 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+# Python is not built with AddressSanitizer, so the runtime is preloaded. It needs libstdc++ beside
+# it to pass on C++ exceptions. Leaks are ignored, as Python does not free everything on exit.
+sanitize: install
+	HICSR_SANITIZE=1 CC=gcc $(BIN)/python setup.py --quiet build_ext --force --parallel 2 \
+		--build-lib $(SANITIZED) --build-temp $(SANITIZED)/temp
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0 \
+		OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tools.sanitize $(SANITIZED) $(KERNEL_TESTS)
 
 lint: install
 	$(BIN)/ruff check .
