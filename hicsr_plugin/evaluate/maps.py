@@ -1,6 +1,5 @@
 """Score maps against a deep one: gain, correlations, and hicGAN's figures for tiles."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ from hicsr_plugin.core.tiles import TILE, TILE_REACH, Scale, normalise, tile_cor
 RAW, GAUSSIAN, DEEP = "raw", "Gaussian", "deep"
 # The farthest tile's corner, and the mean filter, reach this far past the last diagonal scored.
 WIDTH = TILE_REACH + TILE + 1
+# The spread of counts is given as these percentiles, at these distances in bins.
 QUANTILES = (5, 25, 50, 75, 95)
 COUNT_DISTANCES = (2, 5, 10, 20, 50, 100, 150, 200)
 
@@ -27,7 +27,7 @@ SCC_REACH_BP, SCC_MOST_BINS = 200_000, 20
 
 
 def gaussian_baseline(raw: np.ndarray) -> np.ndarray:
-    """Return the paper's baseline: the raw map under a Gaussian filter of one bin."""
+    """Return the hicGAN paper's baseline: the raw map under a Gaussian filter of one bin."""
     return crop(gaussian(raw, 1), 0, len(raw))
 
 
@@ -43,7 +43,8 @@ def covered_bins(band: np.ndarray) -> np.ndarray:
 class Moments:
     """Per diagonal, the rows ``n``, and the sums of ``a``, ``b``, ``a^2``, ``b^2`` and ``ab``.
 
-    A last row has the variance that counting gives the sum of ``b``.
+    ``a`` is an estimate and ``b`` the deep map. A last row holds the Poisson variance of the sum
+    of ``b``, which equals that sum until `pooled` rescales it.
     """
 
     sums: np.ndarray
@@ -58,7 +59,7 @@ class Moments:
 
     @classmethod
     def pooled(cls, parts: "Sequence[Moments]") -> "Moments":
-        """Add chromosomes up, with those deeper than the median bin's scaled down to it.
+        """Add chromosomes up, scaling any that is deeper than the median bin down to that depth.
 
         Errors are squares, so a few mitochondrial bins would otherwise outweigh a genome.
         """
@@ -92,97 +93,106 @@ class Moments:
         return np.maximum(stratum_means(errors), ERROR_FLOOR)
 
 
-class Comparison:
-    """Gathers the figures of several maps, one of which is `RAW`, over the deep map's bins."""
+@dataclass(frozen=True)
+class MapScores:
+    """One map's figures on one chromosome. ``counts`` are its pixels at `COUNT_DISTANCES`."""
 
-    def __init__(self, bin_size: int) -> None:
-        """Start with no chromosomes."""
-        self._bin_size = bin_size
-        self._tiles: list[pd.DataFrame] = []
-        self._moments: dict[str, dict[str, Moments]] = defaultdict(dict)
-        self._scc: dict[str, list[tuple[float, int]]] = defaultdict(list)
-        self._counts: dict[str, list[np.ndarray]] = defaultdict(list)
+    moments: Moments
+    scc: float
+    tiles: pd.DataFrame
+    counts: np.ndarray
 
-    def add(
-        self, name: str, deep: np.ndarray, scale: Scale, bands: Mapping[str, np.ndarray]
-    ) -> None:
-        """Add one chromosome's bands, each `WIDTH` wide, scaled to the deep map's total."""
-        near, covered = np.s_[:, : TILE_REACH + 1], covered_bins(deep)
-        mask = outer(covered, len(deep), TILE_REACH + 1)
-        corners = tile_corners(len(deep) // TILE, TILE_REACH // TILE)
-        deep_tiles = tiles_at(deep, corners)
-        used = deep_tiles.any(axis=(1, 2))
-        corners, deep_tiles = corners[used], normalise(deep_tiles[used], scale)
-        total, sampled = deep.sum(dtype=float), np.s_[:, COUNT_DISTANCES]
-        deep_smoothed = scc_smoothed(deep, self._bin_size)[near]
-        self._counts[DEEP].append(np.where(mask[sampled], deep[sampled], np.nan))
-        for label, band in bands.items():
-            band = band * np.float32(total / max(band.sum(dtype=float), 1e-9))
-            self._moments[label][name] = Moments.of(band[near], deep[near], mask)
-            scores = tile_scores(normalise(tiles_at(band, corners), scale), deep_tiles)
-            self._tiles.append(
-                pd.DataFrame({"map": label, "bins": np.diff(corners)[:, 0], **scores})
-            )
-            similarity = scc(scc_smoothed(band, self._bin_size)[near], deep_smoothed)
-            self._scc[label].append((similarity, int(covered.sum())))
-            self._counts[label].append(np.where(mask[sampled], band[sampled], np.nan))
 
-    def merge(self, other: "Comparison") -> None:
-        """Take in the chromosomes of another comparison of the same maps."""
-        self._tiles += other._tiles
-        for key, sums in other._moments.items():
-            self._moments[key] |= sums
-        for label, counts in other._counts.items():
-            self._counts[label] += counts
-        for label, values in other._scc.items():
-            self._scc[label] += values
+@dataclass(frozen=True)
+class ChromosomeScores:
+    """The figures of each map, one of which is `RAW`, on the bins that the deep map covers."""
 
-    def summary(self) -> pd.DataFrame:
-        """Return a row of figures for each map."""
-        raw_errors, rows = self._total(RAW).errors(), {}
-        for label, values in self._scc.items():
-            similarity, weights = np.array(values).T
-            known = np.isfinite(similarity)
-            rows[label] = {
-                "gain": gain(raw_errors, self._total(label).errors()),
-                "pearson": pd.Series(self._total(label).pearson()[2:]).mean(),
-                "scc": np.average(similarity[known], weights=weights[known])
-                if known.any()
-                else np.nan,
-            }
-        tiles = pd.concat(self._tiles).drop(columns="bins").groupby("map").mean()
-        return pd.DataFrame.from_dict(rows, orient="index").join(tiles).rename_axis("map")
+    name: str
+    n_covered: int
+    deep_counts: np.ndarray
+    maps: dict[str, MapScores]
 
-    def by_distance(self) -> pd.DataFrame:
-        """Return the figures by distance, as rows of map, figure, distance in bp and value."""
-        means = pd.concat(self._tiles).groupby(["map", "bins"], sort=False).mean().reset_index()
-        parts = [means.melt(["map", "bins"], var_name="figure")]
-        for label in self._scc:
-            value = self._total(label).pearson()
-            columns = {"map": label, "bins": range(len(value)), "figure": "pearson", "value": value}
-            parts.append(pd.DataFrame(columns))
-        for label, counts in self._counts.items():
-            table = pd.DataFrame(
-                np.concatenate(counts), columns=pd.Index(COUNT_DISTANCES, name="bins")
-            )
-            quantiles = table.quantile(np.array(QUANTILES) / 100)
-            quantiles["figure"] = [f"count_q{share}" for share in QUANTILES]
-            parts.append(quantiles.melt("figure").assign(map=label))
-        result = pd.concat([part.dropna() for part in parts if part["value"].notna().any()])
-        result["distance"] = result.pop("bins").astype(int) * self._bin_size
-        return result[["map", "figure", "distance", "value"]].reset_index(drop=True)
 
-    def by_chromosome(self) -> pd.DataFrame:
-        """Return each map's gain on each chromosome."""
-        rows = [
-            (label, name, gain(self._moments[RAW][name].errors(), moments.errors()))
-            for label, parts in self._moments.items()
-            for name, moments in parts.items()
-        ]
-        return pd.DataFrame(rows, columns=["map", "chromosome", "gain"])
+def score_chromosome(
+    name: str, deep: np.ndarray, bands: Mapping[str, np.ndarray], scale: Scale, bin_size: int
+) -> ChromosomeScores:
+    """Score one chromosome's bands, each `WIDTH` wide, after scaling them to the deep total."""
+    near, covered = np.s_[:, : TILE_REACH + 1], covered_bins(deep)
+    mask = outer(covered, len(deep), TILE_REACH + 1)
+    corners = tile_corners(len(deep) // TILE, TILE_REACH // TILE)
+    deep_tiles = tiles_at(deep, corners)
+    used = deep_tiles.any(axis=(1, 2))
+    corners, deep_tiles = corners[used], normalise(deep_tiles[used], scale)
+    total, sampled = deep.sum(dtype=float), np.s_[:, COUNT_DISTANCES]
+    deep_smoothed = scc_smoothed(deep, bin_size)[near]
+    maps = {}
+    for label, band in bands.items():
+        band = band * np.float32(total / max(band.sum(dtype=float), 1e-9))
+        tiles = tile_scores(normalise(tiles_at(band, corners), scale), deep_tiles)
+        maps[label] = MapScores(
+            Moments.of(band[near], deep[near], mask),
+            scc(scc_smoothed(band, bin_size)[near], deep_smoothed),
+            pd.DataFrame({"map": label, "bins": np.diff(corners)[:, 0], **tiles}),
+            np.where(mask[sampled], band[sampled], np.nan),
+        )
+    deep_counts = np.where(mask[sampled], deep[sampled], np.nan)
+    return ChromosomeScores(name, int(covered.sum()), deep_counts, maps)
 
-    def _total(self, label: str) -> Moments:
-        return Moments.pooled(list(self._moments[label].values()))
+
+def summary_table(chromosomes: Sequence[ChromosomeScores]) -> pd.DataFrame:
+    """Return a row of figures for each map."""
+    pooled, rows = _pooled_moments(chromosomes), {}
+    for label, moments in pooled.items():
+        sccs, weights = np.array([(one.maps[label].scc, one.n_covered) for one in chromosomes]).T
+        known = np.isfinite(sccs)
+        rows[label] = {
+            "gain": gain(pooled[RAW].errors(), moments.errors()),
+            "pearson": pd.Series(moments.pearson()[2:]).mean(),
+            "scc": np.average(sccs[known], weights=weights[known]) if known.any() else np.nan,
+        }
+    tiles = _all_tiles(chromosomes).drop(columns="bins").groupby("map").mean()
+    return pd.DataFrame.from_dict(rows, orient="index").join(tiles).rename_axis("map")
+
+
+def distance_table(chromosomes: Sequence[ChromosomeScores], bin_size: int) -> pd.DataFrame:
+    """Return the figures by distance, as rows of map, figure, distance in bp and value."""
+    means = _all_tiles(chromosomes).groupby(["map", "bins"], sort=False).mean().reset_index()
+    parts = [means.melt(["map", "bins"], var_name="figure")]
+    counts = {DEEP: [one.deep_counts for one in chromosomes]}
+    for label, moments in _pooled_moments(chromosomes).items():
+        value = moments.pearson()
+        columns = {"map": label, "bins": range(len(value)), "figure": "pearson", "value": value}
+        parts.append(pd.DataFrame(columns))
+        counts[label] = [one.maps[label].counts for one in chromosomes]
+    for label, pixels in counts.items():
+        table = pd.DataFrame(np.concatenate(pixels), columns=pd.Index(COUNT_DISTANCES, name="bins"))
+        quantiles = table.quantile(np.array(QUANTILES) / 100)
+        quantiles["figure"] = [f"count_q{share}" for share in QUANTILES]
+        parts.append(quantiles.melt("figure").assign(map=label))
+    result = pd.concat([part.dropna() for part in parts if part["value"].notna().any()])
+    result["distance"] = result.pop("bins").astype(int) * bin_size
+    return result[["map", "figure", "distance", "value"]].reset_index(drop=True)
+
+
+def chromosome_table(chromosomes: Sequence[ChromosomeScores]) -> pd.DataFrame:
+    """Return each map's gain on each chromosome."""
+    rows = [
+        (label, one.name, gain(one.maps[RAW].moments.errors(), one.maps[label].moments.errors()))
+        for label in chromosomes[0].maps
+        for one in chromosomes
+    ]
+    return pd.DataFrame(rows, columns=["map", "chromosome", "gain"])
+
+
+def _pooled_moments(chromosomes: Sequence[ChromosomeScores]) -> dict[str, Moments]:
+    return {
+        label: Moments.pooled([one.maps[label].moments for one in chromosomes])
+        for label in chromosomes[0].maps
+    }
+
+
+def _all_tiles(chromosomes: Sequence[ChromosomeScores]) -> pd.DataFrame:
+    return pd.concat([scores.tiles for one in chromosomes for scores in one.maps.values()])
 
 
 def tile_scores(tiles: np.ndarray, deep: np.ndarray) -> dict[str, np.ndarray]:

@@ -26,14 +26,12 @@ def plot_evaluation(summary: pd.DataFrame, distances: pd.DataFrame) -> Figure:
             if name in table:
                 marker = None if name == "pearson" else "o"
                 axis.plot(table[name].dropna(), color=colours[label], marker=marker)
-        _spread(counts, table.filter(like="count_").dropna(), colours[label])
-    for axis, title in zip(
-        [*curves, counts], [*CURVES.values(), "Counts: median, 5% and 95%"], strict=True
-    ):
+        _plot_quantiles(counts, table.filter(like="count_").dropna(), colours[label])
+    for axis, title in zip(curves, CURVES.values(), strict=True):
         axis.set(title=title, xlabel="distance (Mb)")
-    bars = gains.barh(
-        range(len(summary)), summary["gain"], color=[colours[k] for k in summary.index]
-    )
+    counts.set(title="Counts: median, 5% and 95%", xlabel="distance (Mb)")
+    bar_colours = [colours[label] for label in summary.index]
+    bars = gains.barh(range(len(summary)), summary["gain"], color=bar_colours)
     gains.bar_label(bars, fmt=" %.3g")
     gains.set(title="Gain", xlabel="as accurate as this many times the reads", yticks=[])
     gains.margins(x=0.15)
@@ -43,7 +41,7 @@ def plot_evaluation(summary: pd.DataFrame, distances: pd.DataFrame) -> Figure:
     return figure
 
 
-def _spread(axis: Axes, quantiles: pd.DataFrame, colour: str) -> None:
+def _plot_quantiles(axis: Axes, quantiles: pd.DataFrame, colour: str) -> None:
     if not quantiles.empty:
         axis.plot(quantiles["count_q50"], color=colour)
         axis.plot(quantiles[["count_q5", "count_q95"]], color=colour, linestyle=":")

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,18 +16,11 @@ from hicsr_plugin.core.errors import InputError, StrPath, check_seed, listed, so
 from hicsr_plugin.core.genome import Chromosome, Stretch, split
 from hicsr_plugin.core.limits import require_memory
 from hicsr_plugin.core.runner import Runner, running
-from hicsr_plugin.core.tiles import TILE
-from hicsr_plugin.evaluate.boundaries import insulation, quiet_cooltools
-from hicsr_plugin.evaluate.loops import TOLERANCE_BINS, LoopLists, share_near
-from hicsr_plugin.evaluate.maps import (
-    DEEP,
-    GAUSSIAN,
-    RAW,
-    WIDTH,
-    Comparison,
-    covered_bins,
-    gaussian_baseline,
-)
+from hicsr_plugin.core.tiles import TILE, Scale
+from hicsr_plugin.evaluate import maps
+from hicsr_plugin.evaluate.boundaries import boundary_table, insulation, quiet_cooltools
+from hicsr_plugin.evaluate.loops import LoopLists
+from hicsr_plugin.evaluate.maps import DEEP, GAUSSIAN, RAW, WIDTH, ChromosomeScores
 from hicsr_plugin.evaluate.report import plot_evaluation
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.io.formats import METADATA_KEY
@@ -34,11 +28,9 @@ from hicsr_plugin.io.outputs import atomic_outputs
 
 log = logging.getLogger(__name__)
 
-# An independent library would exceed the deep map in some of this many pixels.
-SUBSET_BINS, SUBSET_PIXELS = 2000, 1_000_000
-
-# A chromosome's covered bins, its figures, and each map's insulation.
-_Compared = tuple[np.ndarray, Comparison, pd.DataFrame]
+# Whether the raw map is a subset of the deep one is tested on about this many pixels, read this
+# many rows at a time. An independent library would exceed the deep map in some of them.
+SUBSET_PIXELS, SUBSET_BINS = 1_000_000, 2000
 
 
 @dataclass(frozen=True)
@@ -50,6 +42,15 @@ class Evaluation:
     loops: pd.DataFrame
     files: list[Path]
     chromosomes: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class _Compared:
+    """The result for one chromosome. ``covered`` numbers its compared bins along the genome."""
+
+    covered: np.ndarray
+    scores: ChromosomeScores
+    insulation: pd.DataFrame
 
 
 def evaluate_maps(
@@ -95,38 +96,32 @@ def evaluate_maps(
         reference.require_same_bins(source)
     labels = _labels([(source.name, source.uri) for source in estimates])
     sources = {RAW: raw, **dict(zip(labels, estimates, strict=True))}
-    selected = _enhanced(reference.genome.select(chromosomes), estimates, chromosomes is not None)
+    chosen = reference.genome.select(chromosomes)
+    selected = _only_enhanced(chosen, estimates, are_named=chromosomes is not None)
     texts = [Path(path) for path in listed(loops)]
     lists = dict(zip(_labels([(path.name, str(path)) for path in texts]), texts, strict=True))
     against = [Path(path) if path else None for path in (deep_loops, chia_pet, ctcf_peaks)]
     loop_lists = LoopLists(reference, lists, *against)
-
-    if not os.path.basename(prefix).strip("."):  # noqa: PTH119 (a Path would drop the slash)
-        raise InputError(
-            f"the prefix {prefix} is a folder; add a name, as in {Path(prefix) / 'result'}"
-        )
-    endings = [".png", ".maps.tsv", ".chromosomes.tsv", ".distances.tsv"] + [".loops.tsv"] * any(
-        against
-    )
-    files = [Path(f"{prefix}{ending}") for ending in endings]
+    files = _name_files(prefix, any(against))
     inputs = [file for source in (reference, *sources.values()) for file in source.files]
     inputs += [*texts, *filter(None, against)]
     with (
         atomic_outputs(files, inputs) as (picture, *tables),
         running(threads, progress) as runner,
     ):
-        longest = sorted(chromosome.n_bins for chromosome in selected)[-runner.workers :]
-        need = 8 * WIDTH * sum(longest) * (len(sources) + 8)
-        require_memory(need, "give fewer --threads, shorter --chromosomes or larger bins")
-        comparison, agreement, covered = _compare(reference, sources, selected, runner)
-        summary, distances = comparison.summary().join(agreement), comparison.by_distance()
-        scores = loop_lists.score(covered, seed)
-        result = Evaluation(summary, distances, scores, files, comparison.by_chromosome())
-        frames = (summary.reset_index(), result.chromosomes, distances, scores.reset_index())
-        for path, frame in zip(tables, frames, strict=False):
-            frame.to_csv(path, sep="\t", index=False, float_format="%.5g", na_rep="NA")
-        plot_evaluation(summary, distances).savefig(picture, format="png", dpi=130)
+        compared = _compare(reference, sources, selected, runner)
+        result = _tabulate(compared, reference, loop_lists, seed, files)
+        _write(result, picture, tables)
     return result
+
+
+def _name_files(prefix: StrPath, with_loops: bool) -> list[Path]:
+    if not os.path.basename(prefix).strip("."):  # noqa: PTH119 (a Path would drop the slash)
+        raise InputError(
+            f"the prefix {prefix} is a folder; add a name, as in {Path(prefix) / 'result'}"
+        )
+    endings = [".png", ".maps.tsv", ".chromosomes.tsv", ".distances.tsv"]
+    return [Path(f"{prefix}{ending}") for ending in endings + [".loops.tsv"] * with_loops]
 
 
 def _labels(names: Sequence[tuple[str, str]]) -> list[str]:
@@ -140,7 +135,7 @@ def _labels(names: Sequence[tuple[str, str]]) -> list[str]:
     return labels
 
 
-def _enhanced(
+def _only_enhanced(
     chromosomes: list[Chromosome], estimates: Sequence[ContactMap], are_named: bool
 ) -> list[Chromosome]:
     """Leave out the chromosomes that an estimate's record says were only copied."""
@@ -153,7 +148,29 @@ def _enhanced(
     return chromosomes
 
 
-def _holds(deep: ContactMap, raw: ContactMap, chromosomes: list[Chromosome]) -> bool:
+def _compare(
+    deep: ContactMap,
+    sources: Mapping[str, ContactMap],
+    chromosomes: list[Chromosome],
+    runner: Runner,
+) -> list[_Compared]:
+    """Compare the maps on each chromosome in which the deep map has reads to compare with."""
+    longest = sorted(chromosome.n_bins for chromosome in chromosomes)[-runner.workers :]
+    need = 8 * WIDTH * sum(longest) * (len(sources) + 8)
+    require_memory(need, "give fewer --threads, shorter --chromosomes or larger bins")
+    raw, scales = sources[RAW], deep.scales()
+    # Reads that the raw map shares with the deep one would flatter whatever copies them.
+    if is_subset := _is_subset(raw, deep, chromosomes):
+        log.info("The deep map holds the raw map's reads, so they are taken out of it")
+    work = partial(_compare_chromosome, deep, sources, scales, is_subset)
+    whole = split(chromosomes, len(deep.bins))
+    with quiet_cooltools():
+        results = [result for _, result in runner.map("Comparing", work, whole)]
+    _require_depths(deep.uri, raw.uri, *sum((reads for reads, _ in results), np.zeros(2, int)))
+    return [compared for _, compared in results if compared is not None]
+
+
+def _is_subset(raw: ContactMap, deep: ContactMap, chromosomes: list[Chromosome]) -> bool:
     """Return whether the deep map has all the raw map's reads, as if that was thinned from it."""
     pixels = 0
     for part in split(chromosomes, SUBSET_BINS):
@@ -165,50 +182,32 @@ def _holds(deep: ContactMap, raw: ContactMap, chromosomes: list[Chromosome]) -> 
     return True
 
 
-def _compare(
+def _compare_chromosome(
     deep: ContactMap,
     sources: Mapping[str, ContactMap],
-    chromosomes: list[Chromosome],
-    runner: Runner,
-) -> tuple[Comparison, pd.DataFrame, np.ndarray]:
-    """Return the comparison, the `_agreement`, and which of the genome's bins were compared."""
-    raw, scales = sources[RAW], deep.scales()
-    # Reads that the raw map shares with the deep one would flatter whatever copies them.
-    if is_shared := _holds(deep, raw, chromosomes):
-        log.info("The deep map holds the raw map's reads, so they are taken out of it")
-
-    def work(stretch: Stretch) -> tuple[list[int], _Compared | None]:
-        chromosome = stretch.chromosome
-        whole, low = (one.band(chromosome, 0, stretch.n_bins, WIDTH) for one in (deep, raw))
-        bins = np.flatnonzero(covered_bins(whole))
-        reads = [whole.sum(), low[bins].sum()]
-        whole = np.maximum(whole - low, 0) if is_shared else whole
-        if not whole.any():
-            return reads, None
-        start, stop = int(bins[0]) // TILE * TILE, int(bins[-1]) + 1
-        low = crop(low, start, stop)
-        bands = {RAW: low, GAUSSIAN: gaussian_baseline(low)} | {
-            label: crop(source.band(chromosome, start, stop, WIDTH), 0, stop - start)
-            for label, source in sources.items()
-            if label != RAW
-        }
-        part = Comparison(deep.bin_size)
-        part.add(chromosome.name, whole[start:stop], scales[chromosome], bands)
-        bands[DEEP] = whole[start:stop]
-        track = pd.concat({label: insulation(band) for label, band in bands.items()}, axis=1)
-        return reads, (bins, part, track)
-
-    comparison, covered, tracks = Comparison(deep.bin_size), np.zeros(len(deep.bins), bool), []
-    totals, stretches = np.zeros(2, int), split(chromosomes, len(deep.bins))
-    with quiet_cooltools():
-        for stretch, (reads, result) in runner.map("Comparing", work, stretches):
-            totals += reads
-            if result is not None:
-                covered[stretch.offset + result[0]] = True
-                comparison.merge(result[1])
-                tracks.append(result[2])
-    _require_depths(deep.uri, raw.uri, *totals)
-    return comparison, _agreement(tracks), covered
+    scales: Mapping[Chromosome, Scale],
+    subtract_raw: bool,
+    stretch: Stretch,
+) -> tuple[np.ndarray, _Compared | None]:
+    """Return the deep and raw maps' totals, and the comparison unless no deep reads are left."""
+    chromosome, scale = stretch.chromosome, scales[stretch.chromosome]
+    target, raw = (one.band(chromosome, 0, stretch.n_bins, WIDTH) for one in (deep, sources[RAW]))
+    covered = np.flatnonzero(maps.covered_bins(target))
+    reads = np.array([target.sum(), raw[covered].sum()])
+    target = np.maximum(target - raw, 0) if subtract_raw else target
+    if not target.any():
+        return reads, None
+    # Empty ends are cut off at a multiple of TILE, which leaves hicGAN's tiles where they were.
+    start, stop = int(covered[0]) // TILE * TILE, int(covered[-1]) + 1
+    target, raw = target[start:stop], crop(raw, start, stop)
+    bands = {RAW: raw, GAUSSIAN: maps.gaussian_baseline(raw)} | {
+        label: crop(source.band(chromosome, start, stop, WIDTH), 0, stop - start)
+        for label, source in sources.items()
+        if label != RAW
+    }
+    scores = maps.score_chromosome(chromosome.name, target, bands, scale, deep.bin_size)
+    tracks = {label: insulation(band) for label, band in (bands | {DEEP: target}).items()}
+    return reads, _Compared(stretch.offset + covered, scores, pd.concat(tracks, axis=1))
 
 
 def _require_depths(deep: str, raw: str, deep_reads: int, raw_reads: int) -> None:
@@ -220,19 +219,22 @@ def _require_depths(deep: str, raw: str, deep_reads: int, raw_reads: int) -> Non
         raise InputError(f"{deep} has no more reads than {raw}, so it is not the deep one")
 
 
-def _agreement(tracks: list[pd.DataFrame]) -> pd.DataFrame:
-    """Compare each map's insulation and boundaries, over all chromosomes, with the deep map's."""
-    table = pd.concat(tracks, keys=range(len(tracks)))
-    # A chromosome's number, made larger than the tolerance, keeps its neighbours out of reach.
-    places = np.array(table.index.to_list()) * [10 * TOLERANCE_BINS, 1]
-    deep, rows = table[DEEP], {}
-    for label in table.columns.unique(0).drop(DEEP):
-        ours, theirs = (
-            places[track["is_boundary"].to_numpy(bool)] for track in (table[label], deep)
-        )
-        rows[label] = {
-            "insulation_r": table[label]["score"].corr(deep["score"], min_periods=3),
-            "boundary_recall": share_near(theirs, ours, TOLERANCE_BINS),
-            "boundary_precision": share_near(ours, theirs, TOLERANCE_BINS),
-        }
-    return pd.DataFrame.from_dict(rows, orient="index")
+def _tabulate(
+    compared: list[_Compared], deep: ContactMap, lists: LoopLists, seed: int, files: list[Path]
+) -> Evaluation:
+    """Pool the chromosomes into tables, and score the lists of loops on the bins compared."""
+    scores = [one.scores for one in compared]
+    summary = maps.summary_table(scores).join(boundary_table([one.insulation for one in compared]))
+    covered = np.zeros(len(deep.bins), bool)
+    covered[np.concatenate([one.covered for one in compared])] = True
+    distances, loops = maps.distance_table(scores, deep.bin_size), lists.score(covered, seed)
+    return Evaluation(summary, distances, loops, files, maps.chromosome_table(scores))
+
+
+def _write(result: Evaluation, picture: Path, tables: Sequence[Path]) -> None:
+    """Write the figure and the tables. That of loops comes last, and may have no file."""
+    summary, loops = result.maps.reset_index(), result.loops.reset_index()
+    frames = (summary, result.chromosomes, result.distances, loops)
+    for path, frame in zip(tables, frames, strict=False):
+        frame.to_csv(path, sep="\t", index=False, float_format="%.5g", na_rep="NA")
+    plot_evaluation(result.maps, result.distances).savefig(picture, format="png", dpi=130)

@@ -1,4 +1,4 @@
-"""Estimate the rates of a chromosome's rows with a trained generator."""
+"""Estimate the rates of a chromosome's rows with a trained generator: the U-Net, or hicGAN's."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -16,22 +16,23 @@ from hicsr_plugin.core.limits import usable_cores
 from hicsr_plugin.core.tiles import TILE, normalise, restore, tile_corners, tiles_at
 from hicsr_plugin.networks.device import Batcher, compiled, start_backend
 
+# The diagonals of a training window, and so the fewest that the U-Net can be run on.
 WINDOW_WIDTH = 208
-
+# The U-Net halves a tile four times, so a tile's sides and its first row are multiples of this.
 ALIGNMENT = 16
 # The U-Net and the networks along the bins together see this many rows each way.
 CONTEXT = 128
+# The memory allowed for each pixel of a stretch while it is estimated.
 BYTES_PER_PIXEL = 190
 PIXELS_PER_STRETCH, SHORTEST_STRETCH = 1_000_000, 2048
+# The U-Net's tiles span a whole stretch. If memory runs out they are shortened, down to this.
+FEWEST_ROWS = 256
+# For hicGAN's generator: the size of a batch, and the floor that keeps a covered pixel above zero.
+TILES_PER_CALL, LEAST_RATE = 64, 1e-6
 
+# A chromosome, and the start and stop of the rows to estimate.
 Request = tuple[FittedChromosome, int, int]
 _building = threading.Lock()
-
-# Tiles are cut shorter than their stretch, down to this, only once memory has run out.
-FEWEST_ROWS = 256
-
-TILES_PER_CALL = 64
-LEAST_RATE = 1e-6
 
 
 def working_width(distance: int) -> int:
@@ -60,13 +61,13 @@ def round_up(length: int, step: int = ALIGNMENT) -> int:
 
 
 class Enhancer(ABC):
-    """A generator, and how to get rates from it."""
+    """Applies a generator to rows of a chromosome. ``header`` is that of its model file."""
 
     generator: Any
     header: dict[str, Any]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Build the model again in another process, with the weights that it has now."""
+        """Pickle the header and the current weights, from which a worker rebuilds the network."""
         return _rebuilt, (type(self), self.header, self.generator.get_weights())
 
     def estimate(self, fitted: FittedChromosome, start: int, stop: int) -> np.ndarray:
@@ -87,7 +88,7 @@ class Enhancer(ABC):
 
     @abstractmethod
     def _rates(self, requests: Sequence[Request]) -> list[np.ndarray]:
-        """Return the rates of rows whose first and last hold reads."""
+        """Return the rates of each request, whose first and last bins are known to hold reads."""
 
 
 def _require_backend() -> None:
@@ -105,7 +106,7 @@ def _rebuilt(
 
 
 class UNetEnhancer(Enhancer):
-    """The project's generator. Tiles sit on one grid and overlap by all that it sees."""
+    """The default generator. Its tiles overlap by its receptive field, so they leave no seams."""
 
     def __init__(self, header: dict[str, Any]) -> None:
         """Build a generator of the header's shape."""
@@ -124,51 +125,54 @@ class UNetEnhancer(Enhancer):
         return self._batcher.fitting(partial(self._in_tiles, requests), pixels, least)
 
     def _in_tiles(self, requests: Sequence[Request], pixels: int) -> list[np.ndarray]:
-        """Cut tiles of at most so many pixels, and run those of one shape together."""
-        results, alike = [], defaultdict(list)
+        """Cut tiles of at most ``pixels`` pixels, and run those of one shape together."""
+        results, by_shape = [], defaultdict(list)
         for fitted, start, stop in requests:
             width = len(fitted.expected.decay)
             results.append(np.empty((stop - start, width), np.float32))
             for top in range(start, stop, n_rows := pixels // width):
                 tile = _Tile(fitted, top, results[-1][top - start :][:n_rows])
-                alike[tile.last - tile.first, width].append(tile)
-        for (n_rows, width), tiles in alike.items():
+                by_shape[tile.last - tile.first, width].append(tile)
+        for (n_rows, width), tiles in by_shape.items():
             for first in range(0, len(tiles), count := max(pixels // (n_rows * width), 1)):
                 batch = tiles[first : first + count]
                 inputs = zip(*(tile.inputs() for tile in batch), strict=True)
-                made = np.asarray(self._call(*(np.array(part, np.float32) for part in inputs)))
-                for tile, rates in zip(batch, made, strict=True):
-                    tile.keep(rates)
+                outputs = np.asarray(self._call(*(np.array(part, np.float32) for part in inputs)))
+                for tile, rates in zip(batch, outputs, strict=True):
+                    tile.store(rates)
         return results
 
 
 class _Tile:
-    """Rows from ``start`` on, whose rates go to ``target``, within all that the generator sees."""
+    """The rows from ``start`` whose rates fill ``target``, with their context on both sides."""
 
     def __init__(self, fitted: FittedChromosome, start: int, target: np.ndarray) -> None:
         self._fitted, self._start, self._target = fitted, start, target
-        # Bins' sums enter twice, and each time carry news a band's width along the chromosome.
+        # The generator sums each bin's row and column twice, before and after the U-Net. Each sum
+        # lets a count affect rows a band's width away, so the context must reach that far too.
         self.first = max(round_up(start - 2 * WINDOW_WIDTH - CONTEXT), 0)
         last = start + sum(target.shape) + WINDOW_WIDTH + CONTEXT
         self.last = round_up(min(last, len(fitted.expected.coverage)))
 
     def inputs(self) -> tuple[np.ndarray, ...]:
+        """Return the counts, coverage and decay of the rows and their context."""
         fitted, rows = self._fitted, (self.first, self.last)
         local = fitted.expected.rows(*rows)
-        counts, decay = _filled_in(fitted.read(*rows, len(local.decay)), local)
+        counts, decay = _fill_diagonals(fitted.read(*rows, len(local.decay)), local)
         # Divided by this, duplicated counts have the Poisson variance that the generator assumes.
         unit = np.float32(fitted.reads_per_contact)
         return counts.astype(np.float32) / unit, local.coverage, decay / unit
 
-    def keep(self, rates: np.ndarray) -> None:
+    def store(self, rates: np.ndarray) -> None:
+        """Write the generator's output to the target, in reads and without the context."""
         scale = np.float32(self._fitted.reads_per_contact) * (self._fitted.expected.decay > 0)
         np.multiply(rates[self._start - self.first :][: len(self._target)], scale, self._target)
 
 
-def _filled_in(counts: np.ndarray, expected: Expected) -> tuple[np.ndarray, np.ndarray]:
+def _fill_diagonals(counts: np.ndarray, expected: Expected) -> tuple[np.ndarray, np.ndarray]:
     """Return counts and decay with stand-ins for inner diagonals that the file lacks.
 
-    The generator has only ever seen maps that have them.
+    The generator was trained only on maps that have them. The decay is extended as 1 / distance.
     """
     decay = expected.decay
     present = np.flatnonzero(decay)
@@ -184,7 +188,7 @@ def _filled_in(counts: np.ndarray, expected: Expected) -> tuple[np.ndarray, np.n
 
 
 class HicGanEnhancer(Enhancer):
-    """hicGAN's generator, on the paper's grid of tiles that do not overlap."""
+    """hicGAN's generator, on the published grid of tiles that do not overlap."""
 
     def __init__(self, header: dict[str, Any]) -> None:
         """Build a generator of the header's shape."""
@@ -205,13 +209,13 @@ class HicGanEnhancer(Enhancer):
         n_rows, n_out = (last - first) // TILE, round_up(width - 1, TILE) // TILE + 1
         corners = tile_corners(n_rows + n_out, n_out)[: n_rows * n_out]
         counts = tiles_at(fitted.read(first, last, n_out * TILE), corners)
-        made = self._batcher.map(
+        outputs = self._batcher.map(
             lambda batch: np.asarray(self._call(*batch)),
             [normalise(counts, fitted.scale)[..., None]],
         )
-        tiles = np.concatenate(made).reshape(n_rows, n_out, TILE, TILE)
+        tiles = np.concatenate(outputs).reshape(n_rows, n_out, TILE, TILE)
         tiles[:, 0] = (tiles[:, 0] + tiles[:, 0].swapaxes(1, 2)) / 2
-        # Side by side, a row's tiles hold its band from that row's own place in the first tile.
+        # Joined side by side, the tiles form a strip in which row i's band starts at i % TILE.
         strips = tiles.swapaxes(1, 2).reshape(last - first, n_out * TILE)
         rows = np.arange(start - first, stop - first)[:, None]
         rates = restore(strips[rows, rows % TILE + np.arange(width)], fitted.scale, self._ratio)

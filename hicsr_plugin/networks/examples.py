@@ -14,18 +14,21 @@ from hicsr_plugin.networks.enhancer import WINDOW_WIDTH
 from hicsr_plugin.simulate.chromosome import REFERENCE_DISTANCE, log_uniform, simulate
 from hicsr_plugin.simulate.recipe import Recipe
 
-WINDOW_BINS = 384
+# The rows of a window, and of the shortest piece of a map that windows are drawn from.
+WINDOW_BINS, FEWEST_BINS = 384, 30
+# Real maps are also used with their bins merged by these factors, so they are read that much wider.
+COARSENING = (1, 2, 3, 4)
+SOURCE_WIDTH = WINDOW_WIDTH * max(COARSENING)
 # Inputs span these mean counts at the reference distance, from single cells to the deepest maps.
 SHALLOWEST, DEEPEST = 0.03, 1000.0
+# An input takes at most this share of a deep window's reads, as the rest must form its target.
 MOST_KEPT = 0.7
 # The reads shown to the discriminator are this many for each read of the input.
 UNSEEN_DEPTH = 0.4
+# A window with no reads away from the diagonal is drawn again, up to this many times on average.
 TRIES_PER_EXAMPLE = 200
 
 Batch = tuple[np.ndarray, ...]
-COARSENING = (1, 2, 3, 4)
-SOURCE_WIDTH = WINDOW_WIDTH * max(COARSENING)
-FEWEST_BINS = 30
 
 
 @dataclass(frozen=True)
@@ -61,25 +64,25 @@ class TrainingSet:
     ) -> "TrainingSet":
         """Pool maps, each also with its bins merged by these factors.
 
-        A map is drawn by the square root of its size, so that large maps do not drown the rest.
+        A map's chance grows as the square root of its size, so that large maps do not dominate.
         """
         pieces, chances = [], []
         for chromosomes in maps:
             trimmed = [piece.trimmed() for piece in chromosomes if piece.deep.any()]
             for factor in factors:
-                level = [piece.apply(coarsen, factor, WINDOW_WIDTH) for piece in trimmed]
-                level = [piece for piece in level if len(piece.deep) >= FEWEST_BINS]
-                n_bins = sum(len(piece.deep) for piece in level)
-                pieces += level
-                chances += [len(piece.deep) / n_bins**0.5 / factor for piece in level]
+                merged = [piece.apply(coarsen, factor, WINDOW_WIDTH) for piece in trimmed]
+                merged = [piece for piece in merged if len(piece.deep) >= FEWEST_BINS]
+                n_bins = sum(len(piece.deep) for piece in merged)
+                pieces += merged
+                chances += [len(piece.deep) / n_bins**0.5 / factor for piece in merged]
         return cls(pieces, np.array(chances) / max(sum(chances), 1e-30))
 
 
-class _Draw(NamedTuple):
-    """An input, and independent evidence of its rate: ``spare * scale`` has that rate as mean."""
+class _Window(NamedTuple):
+    """Input counts, and a target free of their noise. ``target * scale`` has their rate as mean."""
 
     counts: np.ndarray
-    spare: np.ndarray
+    target: np.ndarray
     scale: np.ndarray | float
 
 
@@ -87,11 +90,12 @@ class _Draw(NamedTuple):
 class Examples:
     """A stream of batches, each of which depends only on the seed and its index."""
 
-    corpus: TrainingSet
+    source: TrainingSet
     batch_size: int
     simulated_share: float
     seed: int
     least_kept: float = 0.003
+    """The smallest share of a deep window's reads that an input may take."""
     with_unseen: bool = False
 
     def draw(self, index: int) -> Batch:
@@ -103,32 +107,32 @@ class Examples:
         examples = []
         for _ in range(TRIES_PER_EXAMPLE * self.batch_size):
             is_simulated = rng.random() < self.simulated_share
-            counts, spare, scale = _simulated(rng) if is_simulated else self._real(rng)
+            counts, target, scale = _simulated(rng) if is_simulated else self._real(rng)
             if not counts[:, REFERENCE_DISTANCE:].any():
                 continue
-            targets = [spare * scale]
+            targets = [target * scale]
             if self.with_unseen:
                 share = np.minimum(UNSEEN_DEPTH * scale, 1)
-                unseen = rng.poisson(share * spare) if is_simulated else rng.binomial(spare, share)
-                targets.append(unseen)
+                reads = rng.poisson(share * target) if is_simulated else rng.binomial(target, share)
+                targets.append(reads)
             examples.append(_example(counts, targets, rng))
             if len(examples) == self.batch_size:
                 return tuple(np.stack(part, dtype="f4") for part in zip(*examples, strict=True))
         raise InputError("the maps have too few reads away from the diagonal to train on")
 
-    def _real(self, rng: np.random.Generator) -> _Draw:
-        piece = self.corpus.pieces[rng.choice(len(self.corpus.pieces), p=self.corpus.chances)]
+    def _real(self, rng: np.random.Generator) -> _Window:
+        piece = self.source.pieces[rng.choice(len(self.source.pieces), p=self.source.chances)]
         last = max(len(piece.deep) - WINDOW_BINS, 0)
         start = int(rng.integers(-FEWEST_BINS // 4, last + FEWEST_BINS // 4))
         piece = piece.apply(crop, max(start, 0), start + WINDOW_BINS)
         if rng.random() < 0.5:
             piece = piece.apply(flip)
-        return (
-            _split(piece.deep, self.least_kept, rng) if piece.low is None else _paired(piece, rng)
-        )
+        if piece.low is None:
+            return _thinned(piece.deep, self.least_kept, rng)
+        return _paired(piece, rng)
 
 
-def _split(deep: np.ndarray, least_kept: float, rng: np.random.Generator) -> _Draw:
+def _thinned(deep: np.ndarray, least_kept: float, rng: np.random.Generator) -> _Window:
     """Keep each read with probability ``p``; the rest estimate the rate of those kept.
 
     The reads left over are independent of those kept, with mean ``rate * (1 - p) / p``.
@@ -139,19 +143,19 @@ def _split(deep: np.ndarray, least_kept: float, rng: np.random.Generator) -> _Dr
     coverage = np.exp(-rng.uniform(0, 0.4) * rng.gamma(2, 0.7, len(deep)))
     kept = log_uniform(rng, lowest, MOST_KEPT) * outer(coverage, *deep.shape)
     counts = rng.binomial(deep, kept)
-    return _Draw(counts, deep - counts, kept / (1 - kept))
+    return _Window(counts, deep - counts, kept / (1 - kept))
 
 
-def _paired(piece: Piece, rng: np.random.Generator) -> _Draw:
-    """Take a real shallow window, sometimes thinned, and bend the deep one to its decay."""
+def _paired(piece: Piece, rng: np.random.Generator) -> _Window:
+    """Take a real shallow window, sometimes thinned, and scale the deep one to its decay."""
     assert piece.low is not None
     counts = rng.binomial(piece.low, min(log_uniform(rng, 0.25, 2), 1))
-    ours, theirs = (fit_band(band).band(len(band)).sum(axis=0) for band in (counts, piece.deep))
-    return _Draw(counts, piece.deep, np.divide(ours, theirs, np.zeros_like(ours), where=theirs > 0))
+    low, deep = (fit_band(band).band(len(band)).sum(axis=0) for band in (counts, piece.deep))
+    return _Window(counts, piece.deep, np.divide(low, deep, np.zeros_like(low), where=deep > 0))
 
 
-def _simulated(rng: np.random.Generator) -> _Draw:
-    """Simulate a window in a random style. Some are featureless, so that flat stays flat."""
+def _simulated(rng: np.random.Generator) -> _Window:
+    """Simulate a random recipe. Some have no features, so the network learns not to invent any."""
     featured = rng.random() > 0.06
 
     def strength(chance: float, low: float, high: float) -> float:
@@ -179,7 +183,7 @@ def _simulated(rng: np.random.Generator) -> _Draw:
         gaps=strength(0.6, 0.005, 0.1),
     )
     rates = simulate(recipe, rng).rates
-    return _Draw(rng.poisson(rates), rates, 1.0)
+    return _Window(rng.poisson(rates), rates, 1.0)
 
 
 def _example(
@@ -194,7 +198,7 @@ def _example(
     weight = (distance + 6.0) ** -0.8
     weight /= max(weight @ pixels, 1) * np.sqrt(expected.decay + 0.01)
     weight *= min(len(counts) / 100, 1)
-    # In use, the decay is the whole chromosome's and fits a window only roughly.
+    # The decay is perturbed, since in use it is the chromosome's and fits a window only roughly.
     shift, tilt, level = rng.normal(0, [0.05, 0.08, 0.2])
     decay = expected.decay * np.exp(shift + tilt * np.log((distance + 4) / 20) - 2 * level)
     start = -int(rng.integers(WINDOW_BINS - len(counts) + 1))

@@ -15,11 +15,11 @@ from hicsr_plugin.io.outputs import atomic_outputs
 from hicsr_plugin.networks.enhancer import Enhancer, HicGanEnhancer, UNetEnhancer
 
 DEFAULT_MODEL = Path(__file__).with_name("default_model.npz")
+# The enhancer for each value of a model file's "preset".
 MODELS: dict[str, Callable[[dict[str, Any]], Enhancer]] = {
     "default": UNetEnhancer,
     "hicgan": HicGanEnhancer,
 }
-
 FORMAT_VERSION = 1
 
 

@@ -1,4 +1,7 @@
-"""Steps of training: one optimiser on one loss, and a generator against a discriminator."""
+"""Losses, the learning rate's schedule, and the steps of training that minimise them.
+
+The steps use only Keras's own API, so that they run on any backend.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,8 +16,8 @@ from hicsr_plugin.networks.unet import Generator, Tensor
 
 Losses = Callable[[Sequence[Tensor], bool], Tensor]
 
-WARM_UP_STEPS = 200
-COOL_DOWN_SHARE = 0.4
+# The learning rate rises over at most this many steps, and falls over this last share of them.
+WARM_UP_STEPS, COOL_DOWN_SHARE = 200, 0.4
 
 
 class Objective(keras.Model):
@@ -44,7 +47,7 @@ class Objective(keras.Model):
 
     @property
     def non_trainable_variables(self) -> list[keras.Variable]:
-        """All the rest, which JAX must be handed afresh at each step."""
+        """Every other variable that the loss reads. JAX would treat an unlisted one as constant."""
         others = [variable for other in self.others for variable in other.variables]
         return [*self.network.non_trainable_variables, *others]
 
@@ -67,48 +70,6 @@ class Objective(keras.Model):
 
     def _step(self, batch: Batch) -> float:
         return float(self.train_on_batch(batch, np.zeros(len(batch[0]), np.float32)))
-
-
-def cross_entropy(logits: Tensor, is_real: bool) -> Tensor:
-    """Return ``-log D`` where the answer should be "real", and ``-log(1 - D)`` where not."""
-    return ops.softplus(-logits if is_real else logits)
-
-
-@dataclass(frozen=True)
-class Trainee:
-    """A network, the loss that it minimises, and its optimiser."""
-
-    network: keras.Model
-    losses: Losses
-    optimizer: keras.Optimizer
-
-
-class AdversarialStep:
-    """Takes one step of the discriminator, then one of the generator."""
-
-    def __init__(self, generator: Trainee, discriminator: Trainee) -> None:
-        """Compile both steps."""
-        self._generator, self._discriminator = (
-            Objective(player.network, player.losses, player.optimizer, [rival.network])
-            for player, rival in ((generator, discriminator), (discriminator, generator))
-        )
-
-    def step(
-        self, batch: Batch, generator_rate: float, discriminator_rate: float
-    ) -> dict[str, float]:
-        """Train both networks on one batch, and return their losses."""
-        return {
-            "discriminator": self._discriminator.step(batch, discriminator_rate),
-            "generator": self._generator.step(batch, generator_rate),
-        }
-
-    def variables(self) -> list[keras.Variable]:
-        """Return the discriminator's weights and both optimisers' state."""
-        return [
-            *self._discriminator.network.variables,
-            *self._discriminator.optimizer.variables,
-            *self._generator.optimizer.variables,
-        ]
 
 
 def deviance(rates: Tensor, weight: Tensor, target: Tensor) -> Tensor:
@@ -135,3 +96,45 @@ def learning_rate_share(step: int, steps: int) -> float:
     """Return the share of the peak learning rate: it rises, stays level, then falls to zero."""
     rising = (step + 1) / min(WARM_UP_STEPS, max(steps / 10, 1))
     return min(rising, 1, (steps - step) / (COOL_DOWN_SHARE * steps))
+
+
+def cross_entropy(logits: Tensor, is_real: bool) -> Tensor:
+    """Return ``-log D`` where the answer should be "real", and ``-log(1 - D)`` where not."""
+    return ops.softplus(-logits if is_real else logits)
+
+
+@dataclass(frozen=True)
+class Trainee:
+    """A network, the loss that it minimises, and its optimiser."""
+
+    network: keras.Model
+    losses: Losses
+    optimizer: keras.Optimizer
+
+
+class AdversarialStep:
+    """Takes one step of the discriminator, then one of the generator."""
+
+    def __init__(self, generator: Trainee, discriminator: Trainee) -> None:
+        """Compile both steps."""
+        self._generator, self._discriminator = (
+            Objective(trained.network, trained.losses, trained.optimizer, [frozen.network])
+            for trained, frozen in ((generator, discriminator), (discriminator, generator))
+        )
+
+    def step(
+        self, batch: Batch, generator_rate: float, discriminator_rate: float
+    ) -> dict[str, float]:
+        """Train both networks on one batch, and return their losses."""
+        return {
+            "discriminator": self._discriminator.step(batch, discriminator_rate),
+            "generator": self._generator.step(batch, generator_rate),
+        }
+
+    def variables(self) -> list[keras.Variable]:
+        """Return the discriminator's weights and both optimisers' state."""
+        return [
+            *self._discriminator.network.variables,
+            *self._discriminator.optimizer.variables,
+            *self._generator.optimizer.variables,
+        ]

@@ -1,4 +1,7 @@
-"""The default generator: a U-Net on the band, between two networks along the bins."""
+"""The default generator: a U-Net on the band, between two networks along the bins.
+
+Below the network are the band operations that it needs on tensors, whose first axis is the batch.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -10,51 +13,12 @@ from keras import layers, ops
 
 Tensor = Any
 
+# Log folds over the expected count are clipped to this, so that their exponential stays finite.
 LARGEST_LOG_FOLD = 10.0
 
 # Each bin's reads are summed over these ranges of distance, to its right and to its left.
 STRATA = (0, 1, 2, 3, 5, 9, 17, 33, 65, 129, 208)
-_MEMBERS = np.array([np.isin(np.arange(STRATA[-1]), range(*s)) for s in pairwise(STRATA)], "f4").T
-
-
-def _small(spread: float) -> keras.Initializer:
-    return keras.initializers.RandomNormal(0, spread)
-
-
-class Residual(layers.Layer):
-    """Two convolutions added to their input. It starts as the identity."""
-
-    def __init__(self, conv: type[layers.Layer], channels: int, size: int, dtype: str) -> None:
-        """Build from ``Conv1D`` or ``Conv2D``."""
-        super().__init__(dtype=dtype)
-        self.first = conv(channels, size, padding="same", activation="relu", dtype=dtype)
-        self.second = conv(channels, size, padding="same", kernel_initializer="zeros", dtype=dtype)
-
-    def call(self, hidden: Tensor) -> Tensor:
-        """Apply the block."""
-        return hidden + self.second(self.first(hidden))
-
-
-class BinNetwork(layers.Layer):
-    """Reads each bin's sums. Coverage, stripes and boundaries show along whole rows."""
-
-    def __init__(self, channels: int, outputs: int, stride: int, dtype: str) -> None:
-        """Give ``outputs`` channels for each end of a pixel, for every ``stride`` bins."""
-        super().__init__(dtype=dtype)
-        self.steps = [
-            layers.Conv1D(channels, 1, activation="relu", dtype=dtype),
-            Residual(layers.Conv1D, channels, 3, dtype),
-            Residual(layers.Conv1D, channels, 5, dtype),
-            layers.Conv1D(
-                2 * outputs, stride, stride, kernel_initializer=_small(0.01), dtype=dtype
-            ),
-        ]
-
-    def call(self, hidden: Tensor) -> Tensor:
-        """Apply the steps in turn."""
-        for step in self.steps:
-            hidden = step(hidden)
-        return hidden
+_ONE_HOT = np.array([np.isin(np.arange(STRATA[-1]), range(*s)) for s in pairwise(STRATA)], "f4").T
 
 
 class Generator(keras.Model):
@@ -62,7 +26,7 @@ class Generator(keras.Model):
 
     The network predicts a gamma prior for the pixel's rate, with mean ``m = E * exp(a)`` and
     relative variance ``v``. The result is the posterior mean ``m * (1 + v * y) / (1 + v * m)``,
-    so the deeper a pixel is, the more its own count ``y`` prevails.
+    so a pixel's count ``y`` weighs more the deeper the map is. ``E`` is its expected count.
     """
 
     def __init__(
@@ -96,39 +60,39 @@ class Generator(keras.Model):
         self.up = [layers.Conv2DTranspose(size, 2, 2, **dtype) for size in channels[:-1]]
         self.decoder = [block(level) for level in levels[:-1]]
         self.to_pixels = layers.Conv2DTranspose(
-            head_channels, 2, 2, kernel_initializer=_small(0.02), **dtype
+            head_channels, 2, 2, kernel_initializer=_normal(0.02), **dtype
         )
         self.bins_after = BinNetwork(bin_channels, head_channels, 1, precision)
-        self.head = layers.Dense(2, kernel_initializer=_small(0.02), dtype="float32")
+        self.head = layers.Dense(2, kernel_initializer=_normal(0.02), dtype="float32")
         rows, width = 2 ** len(channels), STRATA[-1]
         shapes = ((1, rows, width), (1, rows + width), (1, width))
         self.compute_output_spec(tuple(keras.KerasTensor(shape) for shape in shapes))
         self.built = True
 
     def call(self, inputs: tuple[Tensor, Tensor, Tensor]) -> Tensor:
-        """Return the rates of a band at least 208 wide, whose sides the pooling divides."""
+        """Return the rates of a band at least 208 wide, with sides divisible by 2 ** levels."""
         counts, coverage, decay = inputs
         n_rows, width = ops.shape(counts)[1], ops.shape(counts)[2]
         expected = expected_band(coverage, decay)
-        own = coverage[:, :n_rows, None]
-        about_bins = [ops.log(own + 0.02), ops.cast(own > 0, "float32")]
+        row_coverage = coverage[:, :n_rows, None]
+        bin_features = [ops.log(row_coverage + 0.02), ops.cast(row_coverage > 0, "float32")]
         reads, reads_expected = bin_sums(counts), bin_sums(expected)
-        per_bin = self.bins_before(ops.concatenate(compare(reads, reads_expected) + about_bins, -1))
+        per_bin = self.bins_before(
+            ops.concatenate(compare(reads, reads_expected) + bin_features, -1)
+        )
         hidden = self._u_net(counts, expected, to_band(per_bin, width // 2))
 
-        # With the structure explained, what is left over in a bin's sums is its own bias.
+        # Whatever the U-Net's structure does not explain in a bin's sums is that bin's bias.
         explained = bin_sums(_scaled(expected, hidden[..., 0]))
-        left_over = [
+        residuals = [
             *compare(reads, explained),
             ops.log((explained + 1) / (reads_expected + 1)),
             *compare(off_diagonal_total(reads), off_diagonal_total(explained)),
         ]
-        hidden += to_band(self.bins_after(ops.concatenate(left_over + about_bins, -1)), width)
+        hidden += to_band(self.bins_after(ops.concatenate(residuals + bin_features, -1)), width)
         prior = hidden[..., :2] + self.head(ops.relu(hidden))
-        mean, variance = (
-            _scaled(expected, prior[..., 0]),
-            ops.exp(ops.clip(prior[..., 1] - 4, -12, 4)),
-        )
+        mean = _scaled(expected, prior[..., 0])
+        variance = ops.exp(ops.clip(prior[..., 1] - 4, -12, 4))
         return mean * (1 + variance * counts) / (1 + variance * mean)
 
     def _u_net(self, counts: Tensor, expected: Tensor, from_bins: Tensor) -> Tensor:
@@ -137,12 +101,12 @@ class Generator(keras.Model):
         skips = []
         for level, down in enumerate(self.down):
             sums = 4 * ops.average_pool(sums, 2, 2)
-            seen = compare(sums[..., :1], sums[..., 1:])
+            features = compare(sums[..., :1], sums[..., 1:])
             if level == 0:
                 distance = 2 * ops.arange(ops.shape(sums)[2], dtype="float32")
                 position = 0.4 * ops.log1p(ops.minimum(distance, STRATA[-1])) - 1
-                seen.append(ops.zeros_like(seen[0]) + position[:, None])
-            hidden = down(hidden) + self.pooled[level](ops.concatenate(seen, -1))
+                features.append(ops.zeros_like(features[0]) + position[:, None])
+            hidden = down(hidden) + self.pooled[level](ops.concatenate(features, -1))
             if level == 0:
                 hidden = ops.relu(hidden + ops.cast(from_bins, hidden.dtype))
             hidden = self.encoder[level](hidden)
@@ -150,6 +114,46 @@ class Generator(keras.Model):
         for level in reversed(range(len(self.up))):
             hidden = self.decoder[level](self.up[level](hidden) + skips[level])
         return ops.cast(self.to_pixels(hidden), "float32")
+
+
+class Residual(layers.Layer):
+    """Two convolutions added to their input. It starts as the identity."""
+
+    def __init__(self, conv: type[layers.Layer], channels: int, size: int, dtype: str) -> None:
+        """Build from ``Conv1D`` or ``Conv2D``."""
+        super().__init__(dtype=dtype)
+        self.first = conv(channels, size, padding="same", activation="relu", dtype=dtype)
+        self.second = conv(channels, size, padding="same", kernel_initializer="zeros", dtype=dtype)
+
+    def call(self, hidden: Tensor) -> Tensor:
+        """Apply the block."""
+        return hidden + self.second(self.first(hidden))
+
+
+class BinNetwork(layers.Layer):
+    """A 1D network on `bin_sums`, since coverage, stripes and boundaries affect whole rows."""
+
+    def __init__(self, channels: int, outputs: int, stride: int, dtype: str) -> None:
+        """Give ``outputs`` channels for each end of a pixel, for every ``stride`` bins."""
+        super().__init__(dtype=dtype)
+        self.steps = [
+            layers.Conv1D(channels, 1, activation="relu", dtype=dtype),
+            Residual(layers.Conv1D, channels, 3, dtype),
+            Residual(layers.Conv1D, channels, 5, dtype),
+            layers.Conv1D(
+                2 * outputs, stride, stride, kernel_initializer=_normal(0.01), dtype=dtype
+            ),
+        ]
+
+    def call(self, hidden: Tensor) -> Tensor:
+        """Apply the steps in turn."""
+        for step in self.steps:
+            hidden = step(hidden)
+        return hidden
+
+
+def _normal(spread: float) -> keras.Initializer:
+    return keras.initializers.RandomNormal(0, spread)
 
 
 def _scaled(expected: Tensor, log_fold: Tensor) -> Tensor:
@@ -166,7 +170,7 @@ def compare(reads: Tensor, mean: Tensor) -> list[Tensor]:
 
 
 def _arcsinh(x: Tensor) -> Tensor:
-    """TensorFlow's own is not vectorised, and took a twelfth of the generator's time."""
+    """Return arcsinh. TensorFlow's is not vectorised, and costs a twelfth of the run time."""
     sign = ops.where(x < 0, -1.0, 1.0)
     return sign * ops.log(sign * x + ops.sqrt(x * x + 1))
 
@@ -184,7 +188,7 @@ def expected_band(coverage: Tensor, decay: Tensor) -> Tensor:
 
 
 def to_band(per_bin: Tensor, width: Tensor) -> Tensor:
-    """Give each pixel half of the channels of its first bin plus the other half of its second."""
+    """Return the band of ``first[i] + second[i + d]``, for the two halves of the channels."""
     first, second = ops.split(ops.cast(per_bin, "float32"), 2, axis=-1)
     second = ops.pad(second, ((0, 0), (0, width), (0, 0)))
     return first[:, :, None] + at_second_bin(second, ops.shape(first)[1], width)
@@ -199,8 +203,8 @@ def bin_sums(band: Tensor) -> Tensor:
     diagonals = ops.pad(ops.transpose(near, (0, 2, 1)), ((0, 0), (0, 0), (0, width + 1)))
     flat = ops.reshape(diagonals, (batch, -1))[:, : width * (n_rows + width)]
     columns = ops.reshape(flat, (batch, width, n_rows + width))[:, :, :n_rows]
-    members = ops.convert_to_tensor(_MEMBERS)
-    sums = [ops.matmul(near, members), ops.einsum("bwh,ws->bhs", columns, members)]
+    in_stratum = ops.convert_to_tensor(_ONE_HOT)
+    sums = [ops.matmul(near, in_stratum), ops.einsum("bwh,ws->bhs", columns, in_stratum)]
     return ops.concatenate(sums, axis=-1)
 
 

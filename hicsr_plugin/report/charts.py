@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 BLUE, GREY = "#0050e0", "#8a8a8a"
 COLOURS = (BLUE, "#d02020", "#109040", "#8040c0", "#00a0b0", "#e060a0")
 STYLE: Any = {
-    # Labels hold users' names, in which a dollar sign is no formula.
+    # Labels hold names that users chose, in which a dollar sign must not start a formula.
     "text.parse_math": False,
     # Text stays text, which journals and drawing programs need.
     "pdf.fonttype": 42,
@@ -33,7 +33,7 @@ def save(figure: Figure, target: Path | IO[bytes], kind: str, dpi: int = 300) ->
 @styled
 def plot_decay(curves: Mapping[str, np.ndarray], bin_size: int) -> Figure:
     """Draw mean counts against distance: the first curve as points, and the second as a line."""
-    figure, axis = _single()
+    figure, axis = _single_panel()
     for (label, means), style, colour in zip(curves.items(), ".-", (GREY, BLUE), strict=True):
         shown = np.flatnonzero(means[1:]) + 1
         axis.plot(shown * bin_size / 1e3, means[shown], style, color=colour, label=label)
@@ -46,8 +46,8 @@ def plot_decay(curves: Mapping[str, np.ndarray], bin_size: int) -> Figure:
 
 @styled
 def plot_bars(values: Mapping[str, float], label: str, form: str) -> Figure:
-    """Draw a labelled bar for each value, written in this form."""
-    figure, axis = _single(0.9 + 0.4 * len(values))
+    """Draw a labelled bar for each value, whose number is written in the format ``form``."""
+    figure, axis = _single_panel(0.9 + 0.4 * len(values))
     axis.bar_label(axis.barh(list(values), list(values.values()), color=BLUE), fmt=f" {form}")
     axis.set_xlabel(label)
     axis.margins(x=0.18)
@@ -57,8 +57,8 @@ def plot_bars(values: Mapping[str, float], label: str, form: str) -> Figure:
 
 @styled
 def plot_distances(calls: np.ndarray, bin_size: int) -> Figure:
-    """Draw a histogram from the number of calls at each distance in bins, some of them not zero."""
-    figure, axis = _single()
+    """Draw a histogram of ``calls[d]``, the calls ``d`` bins apart. There must be at least one."""
+    figure, axis = _single_panel()
     used = np.flatnonzero(calls)
     edges = np.unique(np.geomspace(used[0], used[-1] + 1, 20).round())
     heights = np.histogram(used, edges, weights=calls[used])[0]
@@ -85,7 +85,7 @@ def plot_pileup(folds: np.ndarray, bin_size: int) -> Figure:
 def plot_biases(table: pd.DataFrame) -> Figure:
     """Draw each coefficient's mean by component, with its 90% (thick) and 95% intervals."""
     groups = table.groupby("coefficient", sort=False)
-    figure, axes = _grid(len(groups), 0.9 + 0.35 * table["component"].nunique())
+    figure, axes = _panel_grid(len(groups), 0.9 + 0.35 * table["component"].nunique())
     for index, (axis, (name, rows)) in enumerate(zip(axes, groups, strict=True)):
         places = np.arange(len(rows))
         for level, width in (("95", 1), ("90", 3.5)):
@@ -99,8 +99,8 @@ def plot_biases(table: pd.DataFrame) -> Figure:
 
 @styled
 def plot_traces(traces: Mapping[str, np.ndarray], iterations: np.ndarray) -> Figure:
-    """Draw each quantity's ``[iteration, chain]``."""
-    figure, axes = _grid(len(traces), 1.6)
+    """Draw a trace plot of each quantity, from its draws indexed by ``[iteration, chain]``."""
+    figure, axes = _panel_grid(len(traces), 1.6)
     for axis, (name, draws) in zip(axes, traces.items(), strict=True):
         axis.set_prop_cycle(color=COLOURS)
         axis.plot(iterations, draws, linewidth=0.5, alpha=0.8)
@@ -109,27 +109,6 @@ def plot_traces(traces: Mapping[str, np.ndarray], iterations: np.ndarray) -> Fig
         axis.ticklabel_format(useOffset=False)
     figure.supxlabel("iteration", fontsize=10)
     return figure
-
-
-def _single(height: float = 3.6) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(5.4, height), layout="constrained")
-    axis = figure.subplots()
-    axis.spines[["top", "right"]].set_visible(False)
-    return figure, axis
-
-
-def _grid(count: int, height: float) -> tuple[Figure, list[Axes]]:
-    columns, rows = min(count, MOST_COLUMNS), -(-count // MOST_COLUMNS)
-    figure = Figure(figsize=(2.6 * columns + 0.6, height * rows + 0.2), layout="constrained")
-    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
-
-
-def _log_scale(axis: Axes, sides: str) -> None:
-    """Use plain numbers, since formulas are switched off."""
-    for side in sides:
-        axis.set(**{f"{side}scale": "log"})
-        getattr(axis, f"{side}axis").set_major_formatter("{x:g}")
-        getattr(axis, f"{side}axis").set_minor_formatter("")
 
 
 def plot_losses(history: pd.DataFrame, raw_validation: float | None) -> Figure:
@@ -149,3 +128,24 @@ def plot_losses(history: pd.DataFrame, raw_validation: float | None) -> Figure:
             axis.axhline(raw_validation, color="grey", linestyle="--", label="raw map")
             axis.legend()
     return figure
+
+
+def _single_panel(height: float = 3.6) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(5.4, height), layout="constrained")
+    axis = figure.subplots()
+    axis.spines[["top", "right"]].set_visible(False)
+    return figure, axis
+
+
+def _panel_grid(count: int, height: float) -> tuple[Figure, list[Axes]]:
+    columns, rows = min(count, MOST_COLUMNS), -(-count // MOST_COLUMNS)
+    figure = Figure(figsize=(2.6 * columns + 0.6, height * rows + 0.2), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def _log_scale(axis: Axes, sides: str) -> None:
+    """Make these axes logarithmic, with plain labels, as `STYLE` cannot typeset powers of ten."""
+    for side in sides:
+        axis.set(**{f"{side}scale": "log"})
+        getattr(axis, f"{side}axis").set_major_formatter("{x:g}")
+        getattr(axis, f"{side}axis").set_minor_formatter("")

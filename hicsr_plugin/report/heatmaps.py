@@ -45,8 +45,8 @@ def compare_maps(
     left, right = frame.start / size, frame.end / size
     outlines = [domain / size for domain in domains]
     for matrices, colours, norm, label in groups:
-        own = [next(axes) for _ in matrices]
-        for axis, (title, matrix) in zip(own, matrices.items(), strict=True):
+        panels = [next(axes) for _ in matrices]
+        for axis, (title, matrix) in zip(panels, matrices.items(), strict=True):
             image = axis.imshow(
                 matrix, colours, norm, extent=(left, right, right, left), interpolation="none"
             )
@@ -60,6 +60,6 @@ def compare_maps(
             axis.set_xlabel(f"{frame.chromosome} ({unit})")
             axis.ticklabel_format(useOffset=False)
             axis.locator_params(nbins=5)
-        bar = figure.colorbar(image, ax=own, label=label, shrink=0.8, format="{x:g}")
+        bar = figure.colorbar(image, ax=panels, label=label, shrink=0.8, format="{x:g}")
         bar.ax.yaxis.set_minor_formatter("")
     return figure

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from hicsr_plugin.report.charts import save
 
+# Figures are drawn at a higher resolution than they are shown, so they stay sharp when zoomed.
 DPI, SCREEN_DPI = 160, 90
 HEAD = """<!DOCTYPE html>
 <html lang="en">
@@ -47,7 +48,7 @@ class Page:
         self._parts.append(f'<p class="warning">{escape(text)}</p>')
 
     def section(self, title: str, text: str, *items: Figure | pd.DataFrame) -> None:
-        """Add a heading, what to make of it, and its figures and tables."""
+        """Add a heading, a paragraph that explains the section, and its figures and tables."""
         self._parts.append(f"<h2>{escape(title)}</h2><p>{escape(text)}</p>")
         for item in items:
             if isinstance(item, Figure):

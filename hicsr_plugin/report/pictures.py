@@ -15,9 +15,11 @@ from hicsr_plugin.io.contact_map import ContactMap
 log = logging.getLogger(__name__)
 
 PLOT_FORMATS = (".png", ".pdf", ".svg")
-# A longer region is drawn with several bins to a pixel.
+# A region of more bins than this is drawn with several bins to a pixel.
 MOST_SIDE = 1000
+# The bins in the window that a report shows when no region is given.
 DEFAULT_SIDE = 200
+# A region is read from its file this many pixels at a time.
 PIXELS_PER_READ = 4_000_000
 
 
@@ -72,12 +74,12 @@ class Pictures:
 
 
 def fullest_window(spans: Iterable[Stretch], weights: np.ndarray) -> Stretch:
-    """Return the first window with the greatest sum of a weight for each of the genome's bins."""
+    """Return the first window with the greatest sum of ``weights``, given for each genome bin."""
     sums, best, most = np.r_[0, np.cumsum(weights)], None, -np.inf
     for span in spans:
         side = min(DEFAULT_SIDE, span.n_bins)
-        own = sums[span.offset : span.offset + span.n_bins + 1]
-        totals = own[side:] - own[:-side]
+        running = sums[span.offset : span.offset + span.n_bins + 1]
+        totals = running[side:] - running[:-side]
         if totals.max() > most:
             start, most = span.start + int(totals.argmax()), totals.max()
             best = Stretch(span.chromosome, start, start + side)
@@ -87,7 +89,7 @@ def fullest_window(spans: Iterable[Stretch], weights: np.ndarray) -> Stretch:
 
 def extent(source: ContactMap, region: Stretch) -> tuple[str, int, int]:
     """Return the chromosome and the positions that a `square` of this region spans."""
-    start, factor = int(source.bins["start"][region.offset]), _factor(region)
+    start, factor = int(source.bins["start"][region.offset]), _bins_per_pixel(region)
     side = -(-region.n_bins // factor) * factor
     return region.chromosome.name, start, start + side * source.bin_size
 
@@ -100,7 +102,7 @@ def read_region(source: ContactMap, region: Stretch) -> Iterable[Entries]:
 
 def square(region: Stretch, pixels: Iterable[Entries], peaks: bool = False) -> np.ndarray:
     """Return a region's symmetric matrix. Pixels drawn as one give their mean, or their peak."""
-    factor = _factor(region)
+    factor = _bins_per_pixel(region)
     matrix = np.zeros((-(-region.n_bins // factor),) * 2)
     for rows, distances, values in pixels:
         inside = (rows >= region.start) & (rows + distances < region.stop)
@@ -111,5 +113,5 @@ def square(region: Stretch, pixels: Iterable[Entries], peaks: bool = False) -> n
     return np.maximum(matrix, matrix.T)
 
 
-def _factor(region: Stretch) -> int:
+def _bins_per_pixel(region: Stretch) -> int:
     return -(-region.n_bins // MOST_SIDE)

@@ -8,7 +8,9 @@ from scipy.ndimage import gaussian_filter1d
 from hicsr_plugin.core.band import at_second_bin, outer
 from hicsr_plugin.simulate.recipe import Recipe
 
+# A map's depth is its mean count this many bins from the diagonal.
 REFERENCE_DISTANCE = 10
+# No loop is planted between anchors fewer than this many bins apart.
 SHORTEST_LOOP = 5
 
 
@@ -37,7 +39,7 @@ def simulate(recipe: Recipe, rng: np.random.Generator) -> Truth:
     crossed = _crossed_insulation(recipe, sites)
     structure = _domains(recipe, sites, crossed, rng) + _compartments(recipe, rng)
     structure += _stripes(recipe, sites, crossed, rng) + _roughness(recipe, rng)
-    # Neighbours on the chain touch whatever it folds into, so contrast grows with distance.
+    # Adjacent bins touch however the chromatin folds, so contrast fades near the diagonal.
     distance = np.arange(recipe.width, dtype=np.float32)
     structure -= structure.mean(axis=0)
     structure *= (distance + 0.3) / (distance + rng.uniform(1, 5))
@@ -96,7 +98,7 @@ def _crossed_insulation(recipe: Recipe, sites: _Sites) -> np.ndarray:
 
 def _smooth_noise(recipe: Recipe, scale: float, rng: np.random.Generator) -> np.ndarray:
     noise = gaussian_filter1d(rng.standard_normal(recipe.n_bins + recipe.width), scale)
-    # A short track is nearly level, and its own spread would blow that level up.
+    # A short track is nearly constant, so dividing by its tiny spread would make it huge.
     spread = noise.std() if len(noise) > 4 * scale else len(noise) ** -0.5
     return (noise / spread).astype(np.float32)
 
@@ -173,12 +175,12 @@ def _fragment_effects(recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
     """Return log factors for off-centre fragments, self-ligation and random ligation."""
     distance = np.arange(recipe.width, dtype=np.float32)
     noise = rng.standard_normal((3, recipe.n_bins + recipe.width), np.float32)
-    centre, far, own = recipe.fragment_noise * noise
+    centre, far, self_ligation = recipe.fragment_noise * noise
     first, second = _ends(recipe, centre)
     result = (first - second) * (np.minimum(distance, 1) / np.maximum(distance, 1))
     first, second = _ends(recipe, far)
     result += (first + second) * (0.15 * np.log1p(distance / 4))
-    result[:, 0] += 2 * own[: recipe.n_bins]
+    result[:, 0] += 2 * self_ligation[: recipe.n_bins]
     return result
 
 
@@ -206,14 +208,14 @@ def _plant_loops(
 ) -> np.ndarray:
     """Multiply a focus into ``rates`` for some pairs of facing sites, and return their bins."""
     loops = []
-    walls, partners = np.cumsum(sites.insulation), round(3 / recipe.insulation)
-    widths = np.ones(len(walls))
+    cumulative, partners = np.cumsum(sites.insulation), round(3 / recipe.insulation)
+    widths = np.ones(len(cumulative))
     if recipe.anchor_spread:
-        widths = rng.lognormal(0, recipe.anchor_spread, len(walls))
-    for left in range(len(walls) if recipe.loops else 0):
-        for right in range(left + 1, min(left + 1 + partners, len(walls))):
+        widths = rng.lognormal(0, recipe.anchor_spread, len(cumulative))
+    for left in range(len(cumulative) if recipe.loops else 0):
+        for right in range(left + 1, min(left + 1 + partners, len(cumulative))):
             affinity = np.sqrt(sites.rightward[left] * sites.leftward[right])
-            chance = recipe.loop_share * affinity * np.exp(walls[left] - walls[right - 1])
+            chance = recipe.loop_share * affinity * np.exp(cumulative[left] - cumulative[right - 1])
             centre = sites.position[[left, right]]
             span = int(np.diff(np.round(centre))[0])
             if not (SHORTEST_LOOP <= span < recipe.width and rng.random() < chance):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from hicsr_plugin.core.errors import InputError, require_between
 
 MOST_PIXELS = 100_000_000
+# How error messages name the settings whose field names would not be clear to a user.
 WORDS = {
     "n_bins": "the number of bins",
     "site_spacing": "the domain size (site spacing)",
@@ -69,7 +70,7 @@ class Recipe:
     loop_halo: float = 0.0
     """Height of a glow three times as wide as the loop, as a share of the loop's own."""
     anchor_spread: float = 0.0
-    """Standard deviation of an anchor's log width, which draws its loops out."""
+    """Standard deviation of an anchor's log width, which makes its loops elongated."""
     stray_loops: float = 0.0
     """Share of loops that lie anywhere, and not between sites."""
     stripes: float = 0.4
@@ -82,7 +83,7 @@ class Recipe:
     """Standard deviation of the log rate, pixel by pixel: variation beyond Poisson."""
     coverage_spread: float = 0.25
     fragment_noise: float = 0.0
-    """How far bins depart from one coverage for all distances, as coarse fragments make them."""
+    """How much a bin's coverage varies with distance, as it does where fragments are long."""
     gaps: float = 0.01
     """Share of bins that hold no reads."""
 

@@ -1,6 +1,5 @@
 """Write a simulated map and its truth."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -8,14 +7,15 @@ import cooler
 import numpy as np
 import pandas as pd
 
-from hicsr_plugin.core.band import Pixels, band_pixels
+from hicsr_plugin.core.band import band_pixels
 from hicsr_plugin.core.errors import InputError, StrPath, check_seed
 from hicsr_plugin.io.formats import METADATA_KEY
 from hicsr_plugin.io.outputs import atomic_outputs, format_record, plain_path
-from hicsr_plugin.io.write import anchor_table, compressible, write_cooler, write_intervals
-from hicsr_plugin.simulate.chromosome import Truth, simulate
+from hicsr_plugin.io.write import anchor_table, compressible, cooler_writer, write_intervals
+from hicsr_plugin.simulate.chromosome import simulate
 from hicsr_plugin.simulate.recipe import Recipe
 
+# Cooler stores positions as 32-bit integers.
 LONGEST_CHROMOSOME = 2**31 - 1
 
 
@@ -57,32 +57,24 @@ def simulate_map(
         raise InputError("there must be a chromosome, and it must be between 1 bp and 2.1 Gb long")
     path = plain_path(output)
     stem = path.name.removesuffix(".cool")
-    paths = [
-        path,
-        *(path.parent / (stem + end) for end in (".rates.cool", ".loops.bedpe", ".boundaries.bed")),
-    ]
+    endings = (".rates.cool", ".loops.bedpe", ".boundaries.bed")
+    paths = [path, *(path.parent / (stem + ending) for ending in endings)]
     sizes = {f"chr{number + 1}": recipe.n_bins * bin_size for number in range(n_chromosomes)}
     bins = cooler.binnify(pd.Series(sizes), bin_size)
     record = format_record("simulation")
     metadata = {METADATA_KEY: {**record, **asdict(recipe), "seed": seed, "replicate": replicate}}
-    loops, boundaries = [], []
-
-    def truths() -> Iterator[tuple[int, Truth]]:
-        """Simulate each chromosome afresh, so that only one is ever in memory."""
-        for number in range(n_chromosomes):
-            yield number * recipe.n_bins, simulate(recipe, np.random.default_rng([seed, number]))
-
-    def reads() -> Iterator[Pixels]:
-        rng = np.random.default_rng([seed, 0, 1 + replicate])
-        for offset, truth in truths():
+    loops, boundaries, rng = [], [], np.random.default_rng([seed, 0, 1 + replicate])
+    with (
+        atomic_outputs(paths) as files,
+        cooler_writer(files[0], bins, {"count": "i4"}, metadata=metadata) as write_reads,
+        cooler_writer(files[1], bins, {"count": "f4"}, metadata=metadata) as write_rates,
+    ):
+        for number, offset in enumerate(range(0, len(bins), recipe.n_bins)):
+            truth = simulate(recipe, np.random.default_rng([seed, number]))
+            write_reads(band_pixels(rng.poisson(truth.rates), offset))
+            write_rates(band_pixels(compressible(truth.rates), offset))
             loops.append(truth.loops + offset)
             boundaries.append(truth.boundaries + offset)
-            yield band_pixels(rng.poisson(truth.rates), offset)
-
-    with atomic_outputs(paths) as files:
-        write_cooler(files[0], bins, reads(), {"count": "i4"}, metadata=metadata)
-        rates = (band_pixels(compressible(truth.rates), offset) for offset, truth in truths())
-        write_cooler(files[1], bins, rates, {"count": "f4"}, metadata=metadata)
         write_intervals(files[2], [anchor_table(bins, *np.concatenate(loops).T)])
         write_intervals(files[3], [bins.iloc[np.unique(np.concatenate(boundaries))]])
     return Simulation(*paths)

@@ -1,8 +1,8 @@
-"""Read the maps to train on, and part them into training and validation."""
+"""Read the maps to train on, and split them into training and validation."""
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 from hicsr_plugin.core.band import crop
 from hicsr_plugin.core.errors import InputError
@@ -10,26 +10,18 @@ from hicsr_plugin.core.limits import require_memory
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.networks.examples import SOURCE_WIDTH, Piece
 
+# Without validation chromosomes, this last share of each map is held out.
 HELD_OUT_SHARE = 1 / 8
 
 Maps = Sequence[Sequence[Piece]]
 
 
-@dataclass
+@dataclass(frozen=True)
 class TrainingData:
     """For each map, the pieces to learn from and those to validate on."""
 
-    training: list[list[Piece]] = field(default_factory=list)
-    validation: list[list[Piece]] = field(default_factory=list)
-
-
-def fingerprint(maps: Sequence[Sequence[Piece]]) -> str:
-    """Return a digest that tells one run's data from another's."""
-    digest = hashlib.sha256()
-    for piece in (piece for pieces in maps for piece in pieces):
-        for band in (piece.deep, piece.low):
-            digest.update(b"" if band is None else band.sum(axis=1).tobytes())
-    return digest.hexdigest()
+    training: list[list[Piece]]
+    validation: list[list[Piece]]
 
 
 def read_training_data(
@@ -37,52 +29,51 @@ def read_training_data(
     low_maps: Sequence[ContactMap],
     chromosomes: Sequence[str] | None,
     validation_chromosomes: Sequence[str] | None,
-    for_paper: bool,
+    for_hicgan: bool,
 ) -> TrainingData:
     """Read the named chromosomes of every map that has them."""
     if not deep_maps or len(low_maps) not in (0, len(deep_maps)):
         raise InputError("give at least one deep map, and either no low maps or one for each")
     known = {chromosome.name for source in deep_maps for chromosome in source.chromosomes}
-    validating = set(validation_chromosomes or ())
-    learning = known - validating if chromosomes is None else set(chromosomes)
-    if unknown := (learning | validating) - known:
+    for_validation = set(validation_chromosomes or ())
+    for_training = known - for_validation if chromosomes is None else set(chromosomes)
+    if unknown := (for_training | for_validation) - known:
         raise InputError(f"no map has a chromosome {min(unknown)}; one of theirs is {min(known)}")
-    if both := learning & validating:
+    if both := for_training & for_validation:
         raise InputError(f"{min(both)} is named for both training and validation")
 
-    names = learning | validating
+    names = for_training | for_validation
     n_bins = sum(
         c.n_bins for s in (*deep_maps, *low_maps) for c in s.chromosomes if c.name in names
     )
     require_memory(2 * 4 * SOURCE_WIDTH * n_bins, "give fewer --chromosomes or larger bins")
-    data = TrainingData()
+    data = TrainingData([], [])
     for number, deep in enumerate(deep_maps):
         low = low_maps[number] if low_maps else None
-        pieces = _pieces(deep, low, names, for_paper)
-        training = [piece for name, piece in pieces.items() if name in learning]
-        validation = [piece for name, piece in pieces.items() if name in validating]
-        if not validating:
+        pieces = _read_pieces(deep, low, names, for_hicgan)
+        training = [piece for name, piece in pieces.items() if name in for_training]
+        validation = [piece for name, piece in pieces.items() if name in for_validation]
+        if not for_validation:
             training, validation = hold_out(training)
         data.training.append(training)
         data.validation.append(validation)
     return data
 
 
-def _pieces(
-    deep: ContactMap, low: ContactMap | None, names: set[str], for_paper: bool
+def _read_pieces(
+    deep: ContactMap, low: ContactMap | None, names: set[str], for_hicgan: bool
 ) -> dict[str, Piece]:
+    """Read the named chromosomes of a deep map, with those of its shallow map if it has one."""
     sources = [deep] if low is None else [deep, low]
     if low is not None:
         deep.require_same_bins(low)
-    scales = [source.scales() for source in sources] if for_paper else []
+    scales = [source.scales() for source in sources] if for_hicgan else []
     pieces = {}
     for chromosome in (c for c in deep.chromosomes if c.name in names):
         bands = [s.band(chromosome, 0, chromosome.n_bins, SOURCE_WIDTH) for s in sources]
         piece = Piece(bands[0], None if low is None else bands[1])
         if scales:
-            piece = replace(
-                piece, deep_scale=scales[0][chromosome], low_scale=scales[-1][chromosome]
-            )
+            piece = Piece(piece.deep, piece.low, scales[0][chromosome], scales[-1][chromosome])
         pieces[chromosome.name] = piece
     if low is None or not pieces:
         return pieces
@@ -92,7 +83,7 @@ def _pieces(
     if not any(s.any() for _, s in paired):
         raise InputError(f"{low.uri} has no reads near the diagonal in these chromosomes")
     # A target that held the input's own reads would teach the generator to copy their noise.
-    if not for_paper and all((s <= d).all() for d, s in paired):
+    if not for_hicgan and all((s <= d).all() for d, s in paired):
         for deep_band, low_band in paired:
             deep_band -= low_band
     return pieces
@@ -121,3 +112,12 @@ def require_data(n_training: int, n_validation: int, n_bins: int) -> None:
                 f"no stretch of {n_bins} bins with reads is left for {use}; "
                 "give larger maps, or choose the training and validation chromosomes"
             )
+
+
+def fingerprint(maps: Maps) -> str:
+    """Return a digest that tells one run's data from another's."""
+    digest = hashlib.sha256()
+    for piece in (piece for pieces in maps for piece in pieces):
+        for band in (piece.deep, piece.low):
+            digest.update(b"" if band is None else band.sum(axis=1).tobytes())
+    return digest.hexdigest()

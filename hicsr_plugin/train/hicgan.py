@@ -9,7 +9,7 @@ import numpy as np
 
 from hicsr_plugin.core.tiles import TILE, TILE_REACH, normalise, tile_corners, tiles_at
 from hicsr_plugin.networks.device import Batcher
-from hicsr_plugin.networks.examples import Batch, Piece
+from hicsr_plugin.networks.examples import Batch
 from hicsr_plugin.networks.hicgan import discriminator, generator
 from hicsr_plugin.networks.objective import AdversarialStep, Trainee, cross_entropy
 from hicsr_plugin.networks.unet import Tensor
@@ -17,8 +17,9 @@ from hicsr_plugin.train.data import Maps, require_data
 from hicsr_plugin.train.settings import TrainingSettings
 from hicsr_plugin.train.trainer import Plan
 
+# As published, an input holds one in this many of the deep map's reads.
 THINNING = 16
-
+# The authors' program multiplies the generator's adversarial loss by this.
 GENERATOR_WEIGHT = 0.1
 
 
@@ -33,15 +34,8 @@ def plan_hicgan(
     require_data(len(tiles.low), len(held_out.low), TILE)
     network = generator(settings.residual_blocks, precision)
     networks = (network, discriminator(settings.discriminator_blocks, precision))
-    phase = HicGanPhase(
-        networks,
-        tiles,
-        held_out,
-        settings.adversarial_steps,
-        settings.rate,
-        settings.batch_size,
-        seed,
-    )
+    steps, batch_size = settings.adversarial_steps, settings.batch_size
+    phase = HicGanPhase(networks, tiles, held_out, steps, settings.rate, batch_size, seed)
     header = {
         "preset": "hicgan",
         "shape": {"residual_blocks": settings.residual_blocks},
@@ -53,14 +47,14 @@ def plan_hicgan(
 
 @dataclass(frozen=True)
 class Tiles:
-    """Matching normalised tiles of low and deep maps, and how many times deeper those are."""
+    """Matching normalised tiles of low and deep maps, and the ratio of deep to low reads."""
 
     low: np.ndarray
     deep: np.ndarray
     ratio: float
 
     @classmethod
-    def from_maps(cls, maps: Sequence[Sequence[Piece]], seed: int) -> "Tiles":
+    def from_maps(cls, maps: Maps, seed: int) -> "Tiles":
         """Cut whole tiles within `TILE_REACH` of the diagonal. Unpaired maps are thinned."""
         rng, empty = np.random.default_rng(seed), np.zeros((0, TILE, TILE), np.float32)
         lows, deeps, reads = [empty], [empty], np.ones(2)
@@ -80,7 +74,7 @@ class Tiles:
         return cls(np.concatenate(lows), np.concatenate(deeps), float(reads[1] / reads[0]))
 
     def draw(self, batch_size: int, seed: int, index: int) -> Batch:
-        """Return random tiles, half of them from below the diagonal."""
+        """Return random tiles, half of them transposed, as if from below the diagonal."""
         chosen = np.random.default_rng([seed, index]).integers(len(self.low), size=batch_size)
         batch = (self.low[chosen], self.deep[chosen])
         for tiles in batch:
@@ -107,33 +101,34 @@ class HicGanPhase:
         self.steps, self.draw = steps, partial(tiles.draw, batch_size, seed)
         self._generator, self._discriminator = networks
         self._held_out, self._rate, self._batcher = held_out, rate, Batcher(batch_size)
-        self._contest = AdversarialStep(
-            Trainee(self._generator, self._generator_losses, keras.optimizers.Adam(beta_1=0.9)),
-            Trainee(
-                self._discriminator, self._discriminator_losses, keras.optimizers.Adam(beta_1=0.9)
-            ),
+        adam = partial(keras.optimizers.Adam, beta_1=0.9)
+        self._adversarial = AdversarialStep(
+            Trainee(self._generator, self._generator_losses, adam()),
+            Trainee(self._discriminator, self._discriminator_losses, adam()),
         )
 
     def step(self, batch: Batch, index: int) -> dict[str, float]:
         """Train both networks on one batch."""
-        return self._contest.step(batch, self._rate, self._rate)
+        return self._adversarial.step(batch, self._rate, self._rate)
 
     def validate(self) -> float:
         """Return the mean squared error on the held-out tiles."""
         low = [self._held_out.low[..., None]]
-        made = self._batcher.map(lambda batch: self._generator.predict_on_batch(*batch), low)
-        return float(np.mean((np.concatenate(made)[..., 0] - self._held_out.deep) ** 2))
+        estimates = self._batcher.map(lambda batch: self._generator.predict_on_batch(*batch), low)
+        return float(np.mean((np.concatenate(estimates)[..., 0] - self._held_out.deep) ** 2))
 
     def variables(self) -> list[keras.Variable]:
         """Return the discriminator's weights and both optimisers' state."""
-        return self._contest.variables()
+        return self._adversarial.variables()
 
-    def _judge_made(self, low: Tensor, training: bool) -> Tensor:
+    def _generated_logits(self, low: Tensor, training: bool) -> Tensor:
         return self._discriminator(self._generator(low, training=training), training=training)
 
     def _discriminator_losses(self, batch: Sequence[Tensor], training: bool) -> Tensor:
         real = cross_entropy(self._discriminator(batch[1], training=training), True)
-        return (real + cross_entropy(self._judge_made(batch[0], training), False))[:, 0]
+        return (real + cross_entropy(self._generated_logits(batch[0], training), False))[:, 0]
 
     def _generator_losses(self, batch: Sequence[Tensor], training: bool) -> Tensor:
-        return GENERATOR_WEIGHT * cross_entropy(self._judge_made(batch[0], training), True)[:, 0]
+        return (
+            GENERATOR_WEIGHT * cross_entropy(self._generated_logits(batch[0], training), True)[:, 0]
+        )

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -16,8 +16,11 @@ from hicsr_plugin.io.outputs import atomic_outputs, check_outputs
 from hicsr_plugin.networks.device import start_backend
 from hicsr_plugin.networks.files import save_archive
 from hicsr_plugin.report.charts import plot_losses
-from hicsr_plugin.train.data import fingerprint, read_training_data
+from hicsr_plugin.train.data import TrainingData, fingerprint, read_training_data
 from hicsr_plugin.train.settings import TrainingSettings
+
+if TYPE_CHECKING:
+    from hicsr_plugin.train.trainer import Plan, Progress, Trainer
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +37,13 @@ class Trained:
     log: Path
     plot: Path
     history: pd.DataFrame
+
+
+class _Files(NamedTuple):
+    model: Path
+    checkpoint: Path
+    log: Path
+    plot: Path
 
 
 def train_model(
@@ -68,69 +78,80 @@ def train_model(
     """
     chosen = TrainingSettings.for_preset(preset, **settings)
     check_threads(threads)
-    model = Path(output)
-    if model.suffix != ".npz":
-        raise InputError(f"cannot write {model}: a model's name must end in .npz")
-    checkpoint, table, plot = map(model.with_suffix, (".checkpoint", ".losses.tsv", ".losses.png"))
+    files = _name_files(Path(output))
     deep, low = [*map(ContactMap, listed(matrices))], [*map(ContactMap, listed(low_matrices))]
-    check_outputs(
-        [model, checkpoint, table, plot], [f for source in deep + low for f in source.files]
-    )
-    if model.exists() and not checkpoint.exists():
-        raise InputError(f"{model} exists, with no checkpoint to resume; move it, or name another")
-    chromosomes, validation_chromosomes = (
-        None if names is None else [*map(str, listed(names))]
-        for names in (chromosomes, validation_chromosomes)
-    )
+    _check_files(files, deep + low)
+    chromosomes, validation_chromosomes = _names(chromosomes), _names(validation_chromosomes)
     data = read_training_data(deep, low, chromosomes, validation_chromosomes, preset == "hicgan")
 
-    cores = threads or usable_cores()
-    device = start_backend(cores, 1)
-    from hicsr_plugin.train.hicgan import plan_hicgan
-    from hicsr_plugin.train.trainer import Trainer
-    from hicsr_plugin.train.unet import plan_unet
-
-    precision = "mixed_bfloat16" if device.is_gpu else "float32"
-    job = (plan_hicgan if preset == "hicgan" else plan_unet)(
-        chosen, data.training, data.validation, precision
-    )
-    log.info("Running %s, in %s", device.description, precision)
-    identity = {name: value for name, value in asdict(chosen).items() if name not in FREE_SETTINGS}
-    identity |= {
-        "data": fingerprint(data.training),
-        "validation data": fingerprint(data.validation),
-    }
+    plan, trainer = _build(chosen, data, files.checkpoint, threads or usable_cores())
     record = {
         "version": __version__,
         "maps": [source.name for source in deep],
         "low_maps": [source.name for source in low],
         "chromosomes": chromosomes,
         "validation_chromosomes": validation_chromosomes,
-        "data_sha256": identity["data"],
+        "data_sha256": trainer.identity["data"],
         "settings": asdict(chosen),
     }
-    # On a CPU the network needs every core, and the paper's tiles take no time to draw.
-    workers = max(cores - 2, 1) if device.is_gpu and preset != "hicgan" else 1
-    hardware = f"{device.description}, {precision}"
-    trainer = Trainer(
-        job.generator,
-        checkpoint,
-        identity,
-        chosen.report_every,
-        workers,
-        hardware,
-        preset == "finetune",
+    for progress in trainer.run(plan.phases):
+        _write_results(files, plan, record, progress)
+    return Trained(*files, pd.DataFrame(progress.history))
+
+
+def _name_files(model: Path) -> _Files:
+    if model.suffix != ".npz":
+        raise InputError(f"cannot write {model}: a model's name must end in .npz")
+    return _Files(model, *map(model.with_suffix, (".checkpoint", ".losses.tsv", ".losses.png")))
+
+
+def _check_files(files: _Files, maps: Sequence[ContactMap]) -> None:
+    """Refuse to overwrite an input, or a model whose training cannot be resumed."""
+    check_outputs(files, [file for source in maps for file in source.files])
+    if (model := files.model).exists() and not files.checkpoint.exists():
+        raise InputError(f"{model} exists, with no checkpoint to resume; move it, or name another")
+
+
+def _names(chromosomes: Sequence[str] | None) -> list[str] | None:
+    return None if chromosomes is None else [*map(str, listed(chromosomes))]
+
+
+def _build(
+    settings: TrainingSettings, data: TrainingData, checkpoint: Path, cores: int
+) -> tuple["Plan", "Trainer"]:
+    """Start Keras, and return the preset's networks and phases with the trainer that runs them."""
+    device = start_backend(cores, 1)
+    # These modules import Keras, which must not happen before the backend has been set up.
+    from hicsr_plugin.train.hicgan import plan_hicgan
+    from hicsr_plugin.train.trainer import Trainer
+    from hicsr_plugin.train.unet import plan_unet
+
+    is_hicgan, is_finetune = settings.preset == "hicgan", settings.preset == "finetune"
+    precision = "mixed_bfloat16" if device.is_gpu else "float32"
+    make_plan = plan_hicgan if is_hicgan else plan_unet
+    plan = make_plan(settings, data.training, data.validation, precision)
+    log.info("Running %s, in %s", device.description, precision)
+    # Workers draw batches. On a CPU the network needs every core, and hicGAN's are quick to draw.
+    workers = max(cores - 2, 1) if device.is_gpu and not is_hicgan else 1
+    identity, hardware = _identity(settings, data), f"{device.description}, {precision}"
+    return plan, Trainer(
+        plan.generator, checkpoint, identity, settings.report_every, workers, hardware, is_finetune
     )
-    for progress in trainer.run(job.phases):
-        header = {
-            **job.header,
-            "training": {**record, "history": progress.history},
-        }
-        save_archive(
-            model, "model", header, {"generator": progress.best[progress.history[-1]["phase"]]}
-        )
-        history = pd.DataFrame(progress.history)
-        with atomic_outputs([table, plot]) as (new_table, new_plot):
-            history.to_csv(new_table, sep="\t", index=False, float_format="%.5g")
-            plot_losses(history, job.header.get("raw_validation")).savefig(new_plot, format="png")
-    return Trained(model, checkpoint, table, plot, history)
+
+
+def _identity(settings: TrainingSettings, data: TrainingData) -> dict[str, Any]:
+    """Return what a checkpoint must share with this run to be resumed."""
+    fixed = {name: value for name, value in asdict(settings).items() if name not in FREE_SETTINGS}
+    fixed["data"], fixed["validation data"] = map(fingerprint, (data.training, data.validation))
+    return fixed
+
+
+def _write_results(files: _Files, plan: "Plan", run: dict[str, Any], progress: "Progress") -> None:
+    """Write the best generator of the latest phase, and the table and the plot of the losses."""
+    header = {**plan.header, "training": {**run, "history": progress.history}}
+    best = progress.best[progress.history[-1]["phase"]]
+    save_archive(files.model, "model", header, {"generator": best})
+    history = pd.DataFrame(progress.history)
+    with atomic_outputs([files.log, files.plot]) as (table, plot):
+        history.to_csv(table, sep="\t", index=False, float_format="%.5g")
+        plot_losses(history, plan.header.get("raw_validation")).savefig(plot, format="png")

@@ -5,6 +5,7 @@ from typing import Any
 
 from hicsr_plugin.core.errors import InputError, require_between
 
+# The lowest and highest value of each setting that a user may change.
 LIMITS = {
     "steps": (1, 1e9),
     "adversarial_steps": (0, 1e9),
@@ -28,6 +29,7 @@ class TrainingSettings:
     adversarial_steps: int
     batch_size: int
     rate: float
+    """The learning rate, at its peak if it has a schedule."""
     residual_blocks: int | None
     discriminator_blocks: int
     simulated_share: float | None

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Phase(Protocol):
-    """A number of steps of one kind."""
+    """A part of training that has one loss, such as the likelihood or the adversarial phase."""
 
     name: str
     steps: int
@@ -37,6 +37,15 @@ class Phase(Protocol):
 
     def variables(self) -> Sequence[keras.Variable]:
         """Return what a checkpoint must hold, besides the generator."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A new generator, the phases that train it, and what its model file must say of it."""
+
+    generator: keras.Model
+    phases: list[Phase]
+    header: dict[str, Any]
 
 
 @dataclass
@@ -65,7 +74,7 @@ class Trainer:
     """Whether the first phase starts from a trained generator, which then has to be beaten."""
 
     def run(self, phases: Sequence[Phase]) -> Iterator[Progress]:
-        """Train from the checkpoint if there is one, and yield the progress after each new one."""
+        """Train from the checkpoint if there is one, and yield the progress at each checkpoint."""
         progress = self._resume(phases)
         for number, phase in enumerate(phases):
             if not progress.rows(phase.name):
@@ -89,7 +98,7 @@ class Trainer:
         yield progress
 
     def _best_row(self, progress: Progress, phase: Phase) -> dict[str, Any]:
-        """Return the row to keep. Only a trained start is a candidate."""
+        """Return the row of lowest validation error. Step 0 counts only with `may_keep_start`."""
         rows = progress.rows(phase.name)
         has_start = self.may_keep_start and rows[0] is progress.history[0]
         return min(reversed(rows if has_start else rows[1:] or rows), key=itemgetter("validation"))
@@ -97,6 +106,7 @@ class Trainer:
     def _record(
         self, progress: Progress, phase: Phase, step: int, losses: list[Mapping[str, float]]
     ) -> None:
+        """Validate, add a row to the history, and keep the weights if they are the best so far."""
         figures = {
             name: float(np.mean([row[name] for row in losses])) for name in (losses or [{}])[0]
         }
@@ -126,7 +136,7 @@ class Trainer:
         ]
         last = header["history"][-1]
         current = [phase for phase in phases if phase.name == last["phase"]]
-        # The phase under way may be lengthened; those before it have had their effect.
+        # The phase under way may be given more steps, but a finished one must keep its length.
         reached = {row["phase"]: row["step"] for row in header["history"]}
         planned = {phase.name: phase.steps for phase in phases}
         planned[last["phase"]] = min(planned.get(last["phase"], 0), last["step"])
@@ -142,12 +152,3 @@ class Trainer:
         log.info("Resuming after %s step %d", last["phase"], last["step"])
         best = {name.removeprefix("best "): weights for name, weights in groups.items()}
         return Progress(header["history"], best)
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A new generator, the phases that train it, and what its model file must say of it."""
-
-    generator: keras.Model
-    phases: list[Phase]
-    header: dict[str, Any]

@@ -1,4 +1,9 @@
-"""Train the default generator: by likelihood, and then against a discriminator."""
+"""Train the default generator: by likelihood, and then against a discriminator.
+
+A discriminator that saw smooth rates beside noisy counts would only teach the generator to
+invent noise. This one sees reads on both sides: real ones that the generator was not shown, or
+Poisson draws from its rates.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,13 +28,15 @@ from hicsr_plugin.train.data import Maps, require_data
 from hicsr_plugin.train.settings import TrainingSettings
 from hicsr_plugin.train.trainer import Phase, Plan
 
+# Every validation scores the same windows, of which there are this many.
 HELD_OUT_EXAMPLES = 192
-
+# The weight of the adversarial loss, which is added to the generator's deviance.
 ADVERSARIAL_WEIGHT = 0.5
-# As shares of the likelihood phase's rate: the generator is only to be nudged.
+# The adversarial phase's learning rates, as shares of the likelihood phase's. The generator's is
+# low because it is already trained, while the discriminator starts from random weights.
 GENERATOR_RATE, DISCRIMINATOR_RATE = 0.02, 0.5
-CHANNELS = 32
-N_FEATURES = 6
+# The channels of the discriminator's hidden layers, and of its input.
+CHANNELS, N_FEATURES = 32, 6
 
 
 def plan_unet(settings: TrainingSettings, training: Maps, validation: Maps, precision: str) -> Plan:
@@ -37,31 +44,22 @@ def plan_unet(settings: TrainingSettings, training: Maps, validation: Maps, prec
     assert settings.steps is not None and settings.simulated_share is not None
     keras.utils.set_random_seed(settings.seed)
     size, share, seed = settings.batch_size, settings.simulated_share, settings.seed
-    corpus, unseen = TrainingSet.from_maps(training), TrainingSet.from_maps(validation)
-    require_data(len(corpus.pieces), len(unseen.pieces), FEWEST_BINS)
-    held_out = [
-        *map(Examples(unseen, size, share, seed + 1).draw, range(-(-HELD_OUT_EXAMPLES // size)))
-    ]
+    training_set, validation_set = map(TrainingSet.from_maps, (training, validation))
+    require_data(len(training_set.pieces), len(validation_set.pieces), FEWEST_BINS)
+    draw_held_out = Examples(validation_set, size, share, seed + 1).draw
+    held_out = [draw_held_out(index) for index in range(-(-HELD_OUT_EXAMPLES // size))]
     generator = Generator(precision=precision)
     if settings.preset == "finetune":
         generator.set_weights(ModelFile.read().weights)
-    examples = Examples(corpus, size, share, seed)
+    examples = Examples(training_set, size, share, seed)
     phases: list[Phase] = [
         LikelihoodPhase(generator, examples, held_out, settings.steps, settings.rate)
     ]
     if settings.adversarial_steps:
         discriminator = build_discriminator(settings.discriminator_blocks, precision)
-        examples = Examples(corpus, size, share, seed + 2)
-        phases.append(
-            AdversarialPhase(
-                generator,
-                discriminator,
-                examples,
-                held_out,
-                settings.adversarial_steps,
-                settings.rate,
-            )
-        )
+        examples = Examples(training_set, size, share, seed + 2)
+        steps, rate = settings.adversarial_steps, settings.rate
+        phases.append(AdversarialPhase(generator, discriminator, examples, held_out, steps, rate))
     return Plan(generator, phases, {"preset": "default", "shape": generator.shape})
 
 
@@ -80,19 +78,13 @@ class LikelihoodPhase:
     ) -> None:
         """Train for ``steps`` at a peak learning rate of ``rate``."""
         self.steps, self.draw = steps, examples.draw
-        self._objective, self._held_out, self._rate = (
-            likelihood_objective(generator),
-            held_out,
-            rate,
-        )
+        self._objective = likelihood_objective(generator)
+        self._held_out, self._rate = held_out, rate
 
     def step(self, batch: Batch, index: int) -> dict[str, float]:
         """Train on one batch."""
-        return {
-            "deviance": self._objective.step(
-                batch, self._rate * learning_rate_share(index, self.steps)
-            )
-        }
+        rate = self._rate * learning_rate_share(index, self.steps)
+        return {"deviance": self._objective.step(batch, rate)}
 
     def validate(self) -> float:
         """Return the deviance on the held-out batches."""
@@ -104,9 +96,9 @@ class LikelihoodPhase:
 
 
 def build_discriminator(blocks: int, precision: str) -> keras.Model:
-    """Return a network that judges each patch of ``2 ** blocks`` pixels a side."""
+    """Return a network that gives a logit for each patch of ``2 ** blocks`` pixels a side."""
     hidden = inputs = keras.Input((None, None, N_FEATURES))
-    # Dispersion shows only in products of a pixel's features, before any pooling.
+    # The first layer works on single pixels, because pooling would average their noise away.
     for channels, size, stride in [(CHANNELS // 2, 1, 1), *[(CHANNELS, 4, 2)] * blocks]:
         hidden = layers.Conv2D(
             channels, size, stride, "same", activation="leaky_relu", dtype=precision
@@ -115,7 +107,10 @@ def build_discriminator(blocks: int, precision: str) -> keras.Model:
 
 
 class AdversarialPhase:
-    """Adds to the deviance a reward for draws that pass as real reads."""
+    """Trains the generator on its deviance, and on making draws that pass for real reads.
+
+    The losses take the batch ``(counts, coverage, decay, weight, target, unseen, drawn)``.
+    """
 
     name = "adversarial"
 
@@ -133,7 +128,7 @@ class AdversarialPhase:
         self._generator, self._discriminator, self._held_out = generator, discriminator, held_out
         self._rate, self._seed = rate, examples.seed
         self._likelihood = likelihood_objective(generator)
-        self._contest = AdversarialStep(
+        self._adversarial = AdversarialStep(
             Trainee(generator, self._generator_losses, optimizer()),
             Trainee(discriminator, self._discriminator_losses, keras.optimizers.Adam(beta_1=0.5)),
         )
@@ -146,7 +141,7 @@ class AdversarialPhase:
         drawn = np.random.default_rng([self._seed, index, 1]).poisson(UNSEEN_DEPTH * rates)
         rate = self._rate * learning_rate_share(index, self.steps)
         batch = (*batch, drawn.astype(np.float32))
-        return self._contest.step(batch, GENERATOR_RATE * rate, DISCRIMINATOR_RATE * rate)
+        return self._adversarial.step(batch, GENERATOR_RATE * rate, DISCRIMINATOR_RATE * rate)
 
     def validate(self) -> float:
         """Return the deviance on the held-out batches, as in the likelihood phase."""
@@ -154,14 +149,15 @@ class AdversarialPhase:
 
     def variables(self) -> list[keras.Variable]:
         """Return the discriminator's weights and both optimisers' state."""
-        return self._contest.variables()
+        return self._adversarial.variables()
 
-    def _surprise(self, batch: Sequence[Tensor], reads: Tensor, is_real: bool) -> Tensor:
+    def _patch_loss(self, batch: Sequence[Tensor], reads: Tensor, is_real: bool) -> Tensor:
         """Return the discriminator's mean loss over each example's patches that hold pixels."""
         counts, expected = batch[0], expected_band(batch[1], batch[2])
         covered = ops.cast(expected > 0, "float32")
-        seen = [*compare(counts, expected), *compare(reads * covered, UNSEEN_DEPTH * expected)[:2]]
-        logits = self._discriminator(ops.stack([*seen, covered], -1))
+        of_reads = compare(reads * covered, UNSEEN_DEPTH * expected)[:2]
+        features = [*compare(counts, expected), *of_reads, covered]
+        logits = self._discriminator(ops.stack(features, -1))
         patch = counts.shape[1] // logits.shape[1]
         share = ops.average_pool(covered[..., None], patch, patch)
         total = ops.sum(cross_entropy(logits, is_real) * share, axis=(1, 2, 3))
@@ -169,13 +165,17 @@ class AdversarialPhase:
 
     def _discriminator_losses(self, batch: Sequence[Tensor], training: bool) -> Tensor:
         unseen, drawn = batch[5:]
-        return self._surprise(batch, unseen, True) + self._surprise(batch, drawn, False)
+        return self._patch_loss(batch, unseen, True) + self._patch_loss(batch, drawn, False)
 
     def _generator_losses(self, batch: Sequence[Tensor], training: bool) -> Tensor:
-        """A draw ``y = m + e * sqrt(m)`` follows its mean by ``dy/dm = (y + m) / 2m``."""
+        """Return the deviance plus the weighted adversarial loss.
+
+        A Poisson draw has no gradient. It is treated as ``y = m + e * sqrt(m)`` with the noise
+        ``e`` held fixed, which gives ``dy/dm = (y + m) / 2m``.
+        """
         rates, drawn = self._generator(tuple(batch[:3])), batch[6]
         mean = UNSEEN_DEPTH * rates
         fixed = ops.stop_gradient(mean)
         reads = drawn + (mean - fixed) * (drawn + fixed) / (2 * fixed + 1e-9)
-        fooled = self._surprise(batch, reads, True)
-        return deviance(rates, batch[3], batch[4]) + ADVERSARIAL_WEIGHT * fooled
+        adversarial = self._patch_loss(batch, reads, True)
+        return deviance(rates, batch[3], batch[4]) + ADVERSARIAL_WEIGHT * adversarial

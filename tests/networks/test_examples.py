@@ -11,8 +11,8 @@ def flat(level, n_bins=500):
 
 @pytest.mark.parametrize("low", [None, flat(3)], ids=["thinned", "paired"])
 def test_targets_are_on_the_inputs_scale_and_share_none_of_its_noise(low):
-    corpus = TrainingSet.from_maps([[Piece(flat(40), low)]], [1])
-    examples = Examples(corpus, 6, 0, 0, least_kept=0.1, with_unseen=True)
+    training_set = TrainingSet.from_maps([[Piece(flat(40), low)]], [1])
+    examples = Examples(training_set, 6, 0, 0, least_kept=0.1, with_unseen=True)
     counts, *_, target, unseen = examples.draw(0)
     assert target.sum() == pytest.approx(counts.sum(), rel=0.01)
     assert unseen.sum() == pytest.approx(UNSEEN_DEPTH * counts.sum(), rel=0.01)

@@ -10,8 +10,8 @@ from tests.helpers import to_square
 
 
 def test_the_defaults_are_the_papers():
-    paper = TrainingSettings.for_preset("hicgan")
-    assert (paper.rate, paper.batch_size, paper.residual_blocks, paper.steps) == (
+    published = TrainingSettings.for_preset("hicgan")
+    assert (published.rate, published.batch_size, published.residual_blocks, published.steps) == (
         1e-4,
         128,
         5,

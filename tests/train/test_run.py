@@ -63,7 +63,7 @@ def test_the_last_eighth_of_a_map_is_held_out():
     ]
 
 
-def test_named_chromosomes_part_training_from_validation(maps):
+def test_named_chromosomes_separate_training_from_validation(maps):
     deep, low = map(ContactMap, maps)
     data = read_training_data([deep], [low], None, ["chr1"], False)
     for pieces, chromosome in zip((data.validation, data.training), deep.chromosomes, strict=True):
@@ -170,7 +170,7 @@ def test_the_discriminator_exposes_a_poor_generator_and_each_step_trains_one_net
         before = [
             np.concatenate(network.get_weights(), None) for network in (generator, discriminator)
         ]
-        phase._contest.step(batch, *rates)
+        phase._adversarial.step(batch, *rates)
         after = [
             np.concatenate(network.get_weights(), None) for network in (generator, discriminator)
         ]
