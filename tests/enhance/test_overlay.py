@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from hicsr_plugin.core.band import crop
-from hicsr_plugin.enhance.run import overlay
+from hicsr_plugin.enhance.resolution import overlay
 from hicsr_plugin.io.rows import Rows
 from tests.helpers import to_square
 
