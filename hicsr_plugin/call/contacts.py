@@ -140,7 +140,7 @@ class _Baseline:
             diagonals = range(max(first - HALO, 0), min(first + TILE_SIDE + HALO, width))
             tile = self._block(wide, counts, diagonals)
             if tile.counts.any():
-                key = self.search.key(f"labels of {stretch.chromosome.name} from {first}")
+                key = self.search.random_key(f"labels of {stretch.chromosome.name} from {first}")
                 made = np.array(step(tile, self.search.design, fit, key, wide.start))
                 own = made[:, HALO:-HALO, min(first, HALO) :][..., :TILE_SIDE]
                 bands[..., first : first + TILE_SIDE] = own

@@ -10,12 +10,13 @@ readers give the next columns a meaning by their position alone:
 The last two disagree about the header, so no single file can serve all three.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from hicsr_plugin.core.errors import InputError, listed
 from hicsr_plugin.io.write import write_intervals
 
 # Each export's file is NAME.calls with this ending. Juicebox chooses its parser by the ".bedpe".
@@ -25,6 +26,13 @@ ANCHORS = ["chrom1", "start1", "end1", "chrom2", "start2", "end2"]
 HIGHEST_SCORE = 6
 # Blue stands out on Juicebox's red map. It is written as red, green and blue from 0 to 255.
 JUICEBOX_COLOUR = "0,0,255"
+
+
+def export_paths(names: Sequence[str], beside: Path) -> dict[str, Path]:
+    """Return the file of each export that is asked for. ``beside`` is ``NAME.calls.cool``."""
+    if unknown := [name for name in listed(names) if name not in EXPORTS]:
+        raise InputError(f"there is no export {unknown[0]!r}; choose from {', '.join(EXPORTS)}")
+    return {name: beside.with_suffix(EXPORTS[name]) for name in listed(names)}
 
 
 def write_export(name: str, path: Path, tables: Iterable[pd.DataFrame]) -> None:

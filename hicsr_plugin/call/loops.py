@@ -132,6 +132,7 @@ def _mixture_settings(job: Job) -> Settings:
         contrast=CONTRAST,
         lone_log_odds=LONE_LOG_ODDS,
         slope_spread=SLOPE_SPREAD,
+        # The loop model decides whether the map has loops, so a signal is always fitted.
         may_be_noise=False,
     )
 
@@ -143,7 +144,7 @@ def _background_sample(search: Search, width: int, runner: Runner) -> list[Local
         return read_with_halo(search.chromosomes[stretch.chromosome], stretch, width)
 
     stretches = spread(search.stretches(DISPERSION_BINS), DISPERSION_PIXELS // width)
-    return [local for _, local in runner.here.map("Sampling", read, stretches)]
+    return [local for _, local in runner.local.map("Sampling", read, stretches)]
 
 
 def _read_block(search: Search, dispersion: Dispersion, stretch: Stretch, width: int) -> PixelBlock:
@@ -186,7 +187,7 @@ class _Scanner:
     def _scan_part(self, stretch: Stretch, rates: np.ndarray) -> _Scan:
         search, fitted = self.search, self._fitted(stretch)
         width = min(search.distances.stop, stretch.chromosome.n_bins) + EXTRA_DIAGONALS
-        key = search.key(f"labels of {stretch.chromosome.name}")
+        key = search.random_key(f"labels of {stretch.chromosome.name}")
         foci, shapes, probabilities, tested = find_candidates(
             fitted, stretch, rates[:, :width], self.dispersion, search.design, self.fit.means, key
         )
@@ -209,7 +210,9 @@ def _with_probabilities(
     apart["bin"] += CHROMOSOME_GAP * np.searchsorted(offsets, foci["bin"], "right")
     log_odds = model.context.log_odds(context_inputs(apart, n_bins))
     if duplication.overall > HEAVY_DUPLICATION:
-        # The reads of a few cells come in groups that span pixels, unlike any in the training maps.
+        # In single-cell libraries the copies of a read spread over neighbouring pixels and look
+        # like a focus. Favourable odds are divided by the reads for each contact, and again by
+        # how far the copies spread, which is overall / in_pixels.
         log_odds = np.minimum(log_odds, log_odds * duplication.in_pixels / duplication.overall**2)
     table = pd.DataFrame(foci).assign(bin1=foci["bin"], bin2=foci["bin"] + foci["distance"])
     table["probability"] = loop_probabilities(log_odds, n_bins)

@@ -55,6 +55,7 @@ class CallOptions:
         plot: A region to draw.
         plot_file: Its .png, .pdf or .svg; by default ``NAME.calls.png``.
         report: The .html page to write, or True for ``NAME.calls.html``.
+        export: Copies of the list for other tools: ``"scored"`` or ``"juicebox"``.
         seed: The same seed gives the same results, on any number of threads.
         threads: By default the usable cores, up to 8.
         scheduler: The address of a dask.distributed scheduler, whose workers then share the map.
@@ -87,6 +88,7 @@ class CallOptions:
     threads: int | None = None
     progress: bool = False
     scheduler: str | None = None
+    export: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         """Refuse options that contradict each other."""

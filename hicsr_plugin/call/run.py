@@ -11,6 +11,7 @@ import pandas as pd
 
 from hicsr_plugin.call import contacts, loops
 from hicsr_plugin.call.biases import bias_table, fit_record
+from hicsr_plugin.call.export import export_paths, write_export
 from hicsr_plugin.call.options import (
     CallOptions,
     read_annotation,
@@ -19,7 +20,7 @@ from hicsr_plugin.call.options import (
     read_spans,
 )
 from hicsr_plugin.call.search import Findings, Job
-from hicsr_plugin.call.table import read_calls, write_calls
+from hicsr_plugin.call.table import read_calls, tables
 from hicsr_plugin.core.band import Pixels
 from hicsr_plugin.core.errors import InputError, StrPath
 from hicsr_plugin.core.genome import Stretch
@@ -28,7 +29,7 @@ from hicsr_plugin.core.runner import running, thread_count
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.io.outputs import atomic_outputs, output_path, run_record
 from hicsr_plugin.io.store import METADATA_KEY
-from hicsr_plugin.io.write import cooler_writer
+from hicsr_plugin.io.write import cooler_writer, write_intervals
 from hicsr_plugin.mixture.diagnostics import LARGEST_R_HAT, LEAST_ESS
 from hicsr_plugin.report.pictures import Pictures
 
@@ -63,6 +64,7 @@ class Results:
     tsv: Path
     plot: Path | None
     report: Path | None
+    exports: dict[str, Path]
 
     def read(self) -> pd.DataFrame:
         """Read the calls from the BEDPE."""
@@ -112,6 +114,7 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
     way_out = "give fewer --threads, a smaller --maxDistance or larger bins"
     require_memory(need + BYTES_PER_BIN * len(source.bins), way_out)
     paths = _result_paths(output_path(source, output, mode.default_ending))
+    exports = export_paths(options.export, paths[1])
     pictures = Pictures.plan(
         source, spans.values(), paths[1], options.plot, options.plot_file, options.report
     )
@@ -121,11 +124,13 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
         record["region"] = source.genome.describe(*spans.values())
         log.info("Searching %s", record["region"])
 
+    outputs = [*paths, *exports.values(), *pictures.files]
     with (
-        atomic_outputs([*paths, *pictures.files], [*source.files, *options.inputs]) as temporary,
+        atomic_outputs(outputs, [*source.files, *options.inputs]) as temporary,
         running(options.threads, options.progress, options.scheduler, source.files) as runner,
     ):
-        bedpe, cool, fit_file, tsv, *drawings = temporary
+        bedpe, cool, fit_file, tsv, *others = temporary
+        copies, drawings = others[: len(exports)], others[len(exports) :]
         annotation, design = read_annotation(source.genome, options), read_design(source, options)
         if source.is_enhanced:
             log.info("The map is enhanced: calling on the observed counts stored in it")
@@ -140,7 +145,9 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
         ) as store:
             found = mode.find(job, store)
 
-        record[mode.name] = write_calls(bedpe, found.calls(), source.bins, annotation)
+        record[mode.name] = write_intervals(bedpe, tables(found.calls(), source.bins, annotation))
+        for name, path in zip(exports, copies, strict=True):
+            write_export(name, path, tables(found.calls(), source.bins, annotation))
         record |= found.record | {"annotation": annotation.summary(found.pairs())}
         record["too_short"] = found.search.too_short
         record |= fit_record(found.fit, found.tried) if found.fit else {}
@@ -154,7 +161,15 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
     for text in warnings:
         log.warning("%s", text)
     return Results(
-        record, biases, paths[0], paths[1], paths[2], paths[3], pictures.plot, pictures.report
+        record,
+        biases,
+        paths[0],
+        paths[1],
+        paths[2],
+        paths[3],
+        pictures.plot,
+        pictures.report,
+        exports,
     )
 
 

@@ -80,8 +80,8 @@ class Search:
         design = job.design.filled(np.concatenate([np.zeros(0, int), *covered]))
         return cls(spans, job.distances, chromosomes, design, job.options.seed, too_short)
 
-    def key(self, name: str) -> int:
-        """Derive the sampler's 64-bit key for one named use of the seed."""
+    def random_key(self, name: str) -> int:
+        """Derive the key of the sampler's random numbers for one named use of the seed."""
         return int.from_bytes(
             hashlib.blake2b(f"{self.seed}:{name}".encode(), digest_size=8).digest()
         )
@@ -149,10 +149,10 @@ def fit_to_sample(
     if with_biases:
         biases = baseline_biases(_sample(search, read, BASELINE_PIXELS, runner), design, offsets)
     with progress_bar("Fitting", None, "iterations", runner.progress) as bar:
-        key = search.key("fit")
+        key = search.random_key("fit")
         fit, tried = fit_mixture(sample, settings, key, biases, runner.share, bar.update)
     if with_biases:
-        fit = with_sandwich_errors(fit, blocks, design, offsets, search.key("errors"))
+        fit = with_sandwich_errors(fit, blocks, design, offsets, search.random_key("errors"))
     return fit, tried
 
 
@@ -165,7 +165,7 @@ def _sample(search: Search, read: BlockReader, pixels: int, runner: Runner) -> l
         tiles = (rows.part(slice(0, None), slice(d, d + side)) for d in chosen[stretch])
         return [tile.trimmed() for tile in tiles if tile.baseline.any()]
 
-    return [tile for _, tiles in runner.here.map("Sampling", cut, list(chosen)) for tile in tiles]
+    return [tile for _, tiles in runner.local.map("Sampling", cut, list(chosen)) for tile in tiles]
 
 
 def choose_tiles(

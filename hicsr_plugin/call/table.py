@@ -1,21 +1,21 @@
-"""The list of calls: its columns, and which calls get onto it.
+"""The list of loops or of contacts: its columns, and which calls get onto it.
 
-To add a column, name it in `FIGURES` and compute it in `_with_figures`. A figure that needs the map
+To add a column, name it in `COLUMNS` and compute it in `tables`. A figure that needs the map
 comes from the search instead, as a column of its calls: see `call.loops` and `call.contacts`.
 """
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from hicsr_plugin.io.write import anchor_table, write_intervals
+from hicsr_plugin.io.write import anchor_table
 from hicsr_plugin.tracks.annotation import Annotation
 
 # The columns after BEDPE's six, in order, with their types. docs/formats.md describes each.
-FIGURES = {
+COLUMNS = {
     "pvalue": float,
     "qvalue": float,
     "observed": int,
@@ -27,24 +27,21 @@ FIGURES = {
 LEAST_LISTED = 0.5
 
 
-def write_calls(
-    path: Path, parts: Iterable[pd.DataFrame], bins: pd.DataFrame, annotation: Annotation
-) -> int:
-    """Write the BEDPE from a search's calls, and return their number."""
-    return write_intervals(path, (_with_figures(calls, bins, annotation) for calls in parts))
-
-
-def _with_figures(calls: pd.DataFrame, bins: pd.DataFrame, annotation: Annotation) -> pd.DataFrame:
-    first, second = calls["bin1"].to_numpy(), calls["bin2"].to_numpy()
-    calls = calls.assign(enrichment=calls["observed"] / calls["expected"])
-    figures = calls[list(FIGURES)].astype(FIGURES).reset_index(drop=True)
-    table = pd.concat([anchor_table(bins, first, second), figures], axis=1)
-    return table.assign(**annotation.mark(first, second))
+def tables(
+    parts: Iterable[pd.DataFrame], bins: pd.DataFrame, annotation: Annotation
+) -> Iterator[pd.DataFrame]:
+    """Yield each part of a search's calls, with the columns of the list."""
+    for calls in parts:
+        first, second = calls["bin1"].to_numpy(), calls["bin2"].to_numpy()
+        calls = calls.assign(enrichment=calls["observed"] / calls["expected"])
+        figures = calls[list(COLUMNS)].astype(COLUMNS).reset_index(drop=True)
+        table = pd.concat([anchor_table(bins, first, second), figures], axis=1)
+        yield table.assign(**annotation.mark(first, second))
 
 
 def read_calls(path: Path) -> pd.DataFrame:
-    """Read what `write_calls` wrote."""
-    types = FIGURES | {"#chrom1": str, "chrom2": str}
+    """Read the list back from its BEDPE."""
+    types = COLUMNS | {"#chrom1": str, "chrom2": str}
     table = pd.read_table(path, dtype=types, keep_default_na=False, quoting=csv.QUOTE_NONE)
     return table.rename(columns={"#chrom1": "chrom1"})
 

@@ -58,6 +58,14 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         default=0.1,
         help="False discovery rate of the list. (Default: %(default)s)",
     )
+    add(
+        "--export",
+        nargs="+",
+        default=[],
+        metavar="FORMAT",
+        help="Also write the list for tools that misread its columns: scored, for pyGenomeTracks "
+        "and bioframe; or juicebox. (Default: neither)",
+    )
     _add_files(parser.add_argument_group("Covariates and annotation, all optional").add_argument)
     _add_model(parser.add_argument_group("The model").add_argument)
     parser.add_pictures("the map with its probabilities and calls")
@@ -185,5 +193,11 @@ def _show(results: "Results") -> None:
     for group, classes in fit["annotation"].items():
         print(f"By {group}:", ", ".join(f"{name} {c['share']:.1%}" for name, c in classes.items()))
     show_written(
-        results.bedpe, results.cool, results.tsv, results.json, results.plot, results.report
+        results.bedpe,
+        results.cool,
+        results.tsv,
+        results.json,
+        *results.exports.values(),
+        results.plot,
+        results.report,
     )

@@ -44,7 +44,7 @@ class Runner:
     cluster: Cluster | None = None
 
     @property
-    def here(self) -> "Runner":
+    def local(self) -> "Runner":
         """This runner without its cluster, for work that is too small to be worth sending."""
         return replace(self, cluster=None)
 

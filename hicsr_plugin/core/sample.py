@@ -47,7 +47,7 @@ def measure_duplication(
         counts = windows[stretch]
         return local_background(counts, fit_band(counts).band(len(counts)))
 
-    results = runner.here.map("Sampling", background, list(windows))
+    results = runner.local.map("Sampling", background, list(windows))
     return fit_duplication(local for _, local in results)
 
 

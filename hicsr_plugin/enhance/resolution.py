@@ -74,6 +74,7 @@ class Resolution:
         offsets = self.source.store.row_offsets
         band = sum(c.n_bins * min(self.distance, c.n_bins) for c in self.chromosomes)
         if offsets is not None:
+            # Each stored pixel gives reads to at most two bins, and is itself kept.
             band = min(band, 2 * offsets[-1] * self.distance) + offsets[-1]
         return band * (STORED_BYTES * (1 + zoomed) + SCRATCH_BYTES * balance)
 
@@ -101,7 +102,7 @@ def enhance_resolution(
     device, enhancer = start_keras(), model.load()
     log.info("Running %s", device.description)
     windows = read_windows(fitted, ADAPTING_SAMPLE_BINS if options.adapt else SAMPLE_BINS)
-    trials = run_trials(enhancer, fitted, windows, duplication, options.seed, runner.here)
+    trials = run_trials(enhancer, fitted, windows, duplication, options.seed, runner.local)
     adaptation = None
     if not trials:
         log.info("Held-back check: too few reads to measure%s", " or to adapt to" * options.adapt)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from hicsr_plugin.core.band import crop
-from hicsr_plugin.core.errors import InputError, StrPath, check_seed, listed, some
+from hicsr_plugin.core.errors import InputError, StrPath, check_seed, listed, optional_path, some
 from hicsr_plugin.core.genome import Chromosome, Stretch, split
 from hicsr_plugin.core.limits import require_memory
 from hicsr_plugin.core.runner import Runner, running
@@ -100,7 +100,7 @@ def evaluate_maps(
     selected = _only_enhanced(chosen, estimates, are_named=chromosomes is not None)
     texts = [Path(path) for path in listed(loops)]
     lists = dict(zip(_labels([(path.name, str(path)) for path in texts]), texts, strict=True))
-    against = [Path(path) if path else None for path in (deep_loops, chia_pet, ctcf_peaks)]
+    against = [optional_path("list", path) for path in (deep_loops, chia_pet, ctcf_peaks)]
     loop_lists = LoopLists(reference, lists, *against)
     files = _name_files(prefix, any(against))
     inputs = [file for source in (reference, *sources.values()) for file in source.files]

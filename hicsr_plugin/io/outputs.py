@@ -18,6 +18,7 @@ from hicsr_plugin.io.formats import SUFFIXES
 
 # If a write fails with fewer bytes free than this, the cause is taken to be a full disk.
 NEARLY_FULL = 2**20
+NO_ROOM = {errno.EFBIG: "raise the limit that `ulimit -f` shows", errno.EDQUOT: "free some space"}
 
 
 @contextmanager
@@ -49,11 +50,9 @@ def atomic_outputs(targets: Sequence[Path], inputs: Sequence[Path] = ()) -> Iter
                     os.fsync(file)
         except (OSError, RuntimeError) as error:
             # Each library has its own words for these failures, and most do not name the cause.
-            if os.strerror(errno.EFBIG) in str(error):
-                raise DiskFullError(
-                    f"cannot write {targets[0]}: File too large for the limit that `ulimit -f` "
-                    "shows, or for this disk"
-                ) from error
+            for code, way_out in NO_ROOM.items():
+                if (cause := os.strerror(code)) in str(error):
+                    raise DiskFullError(f"cannot write {targets[0]}: {cause}; {way_out}") from error
             for target, path in zip(targets, temporary, strict=True):
                 if shutil.disk_usage(path.parent).free < NEARLY_FULL:
                     raise DiskFullError(f"cannot write {target}: the disk is full") from error

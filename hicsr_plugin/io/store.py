@@ -46,7 +46,7 @@ class Store(ABC):
     is_square = False
     """Whether the file says that it holds both halves of the matrix."""
     row_offsets: np.ndarray | None = None
-    """The number of pixels before each row, if the format has such an index."""
+    """The number of pixels before each row. A format without such an index overrides `runs`."""
 
     def runs(self, start: int, stop: int, width: int | None) -> Iterator[Run]:
         """Yield the arguments of the calls to `read` that cover these rows, and maybe more.

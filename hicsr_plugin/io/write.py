@@ -60,6 +60,7 @@ def cooler_writer(
 
     ``columns`` gives the type of each column of values. ``balance`` adds a ``weight`` to the bins.
     """
+    _require_room(path, len(bins))
     with uri_safe(path) as name:
         cooler.create_cooler(
             f"{name}::{group}",
@@ -79,6 +80,16 @@ def cooler_writer(
         table.close()
         if balancer:
             _write_weights(file[group], *balancer.weights())
+
+
+def _require_room(path: Path, n_bins: int) -> None:
+    """Raise `OSError` unless a file can grow by its tables of bins.
+
+    HDF5 reports a failed write of pixels, but can crash if it fails to write these.
+    """
+    with tempfile.TemporaryFile(dir=path.parent) as trial:
+        trial.seek(path.stat().st_size if path.exists() else 0)
+        trial.write(bytes(2**15 + 8 * n_bins))
 
 
 def _mend_coordinates(root: h5py.Group, bins: pd.DataFrame) -> None:
@@ -123,6 +134,7 @@ class _PixelTable:
             self._write()
         for column in self._columns.values():
             column.flush()
+        _require_room(Path(self._root.file.filename), len(self._row_sizes))
         self._root["indexes/bin1_offset"][:] = np.cumsum(self._row_sizes)
         self._root.attrs["nnz"] = self._row_sizes.sum()
         is_float = self._root["pixels/count"].dtype.kind == "f"

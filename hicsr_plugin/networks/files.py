@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +36,8 @@ class ModelFile:
         """Read a model, or raise `InputError`."""
         header, arrays = load_archive(path, "model")
         weights = arrays.get("generator", [])
-        if header.get("preset") not in MODELS or not all(np.isfinite(w).all() for w in weights):
+        is_sound = all(w.dtype.kind == "f" and np.isfinite(w).all() for w in weights)
+        if str(header.get("preset")) not in MODELS or not is_sound:
             raise InputError(f"{path} is damaged, or from a newer hicsr_plugin")
         return cls(path, header, weights, hashlib.sha256(path.read_bytes()).hexdigest())
 
@@ -76,8 +76,13 @@ def load_archive(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, list[
             found, version = header["format"], header["format_version"]
             sizes = header.pop("arrays") if (found, version) == (kind, FORMAT_VERSION) else {}
             groups = {n: [file[f"{n}/{i}"] for i in range(size)] for n, size in sizes.items()}
-    except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is not a {kind} of hicsr_plugin, or is damaged") from error
+    except PermissionError:
+        raise
+    except Exception as error:  # Each kind of compression has errors of its own.
+        raise InputError(
+            f"{path} is not a {kind} of hicsr_plugin, or is damaged; if it has been compressed, "
+            "unpack it"
+        ) from error
     if found != kind:
         raise InputError(f"{path} is a {found}, not a {kind}")
     if version != FORMAT_VERSION:

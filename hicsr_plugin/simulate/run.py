@@ -9,6 +9,7 @@ import pandas as pd
 
 from hicsr_plugin.core.band import band_pixels
 from hicsr_plugin.core.errors import InputError, StrPath, check_seed
+from hicsr_plugin.core.limits import BYTES_PER_BIN, require_disk, require_memory
 from hicsr_plugin.io.outputs import atomic_outputs, format_record, plain_path
 from hicsr_plugin.io.store import METADATA_KEY
 from hicsr_plugin.io.write import anchor_table, compressible, cooler_writer, write_intervals
@@ -17,6 +18,9 @@ from hicsr_plugin.simulate.recipe import Recipe
 
 # Cooler stores positions as 32-bit integers.
 LONGEST_CHROMOSOME = 2**31 - 1
+MOST_CHROMOSOMES, MOST_BINS, MOST_PIXELS = 100_000, 10**7, 2 * 10**9
+# Bytes for each pixel: of memory while its chromosome is simulated, and at the least on disk.
+WORKING_BYTES, STORED_BYTES = 60, 2
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,19 @@ def simulate_map(
     check_seed(min(seed, replicate))
     if n_chromosomes < 1 or not 0 < bin_size * recipe.n_bins <= LONGEST_CHROMOSOME:
         raise InputError("there must be a chromosome, and it must be between 1 bp and 2.1 Gb long")
+    n_bins = n_chromosomes * recipe.n_bins
+    pixels = recipe.n_bins * min(recipe.width, recipe.n_bins)
+    if (
+        n_chromosomes > MOST_CHROMOSOMES
+        or n_bins > MOST_BINS
+        or n_chromosomes * pixels > MOST_PIXELS
+    ):
+        raise InputError(
+            f"a simulated genome may have at most {MOST_CHROMOSOMES:,} chromosomes, {MOST_BINS:,} "
+            f"bins and {MOST_PIXELS:,} pixels (bins times width); ask for fewer"
+        )
+    need = WORKING_BYTES * recipe.n_bins * recipe.width + BYTES_PER_BIN * n_bins
+    require_memory(need, "give fewer --bins or a smaller --width")
     path = plain_path(output)
     stem = path.name.removesuffix(".cool")
     endings = (".rates.cool", ".loops.bedpe", ".boundaries.bed")
@@ -69,6 +86,7 @@ def simulate_map(
         cooler_writer(files[0], bins, {"count": "i4"}, metadata=metadata) as write_reads,
         cooler_writer(files[1], bins, {"count": "f4"}, metadata=metadata) as write_rates,
     ):
+        require_disk(STORED_BYTES * n_chromosomes * pixels, files[0].parent, "ask for fewer bins")
         for number, offset in enumerate(range(0, len(bins), recipe.n_bins)):
             truth = simulate(recipe, np.random.default_rng([seed, number]))
             write_reads(band_pixels(rng.poisson(truth.rates), offset))

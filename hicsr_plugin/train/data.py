@@ -35,10 +35,19 @@ def read_training_data(
     if not deep_maps or len(low_maps) not in (0, len(deep_maps)):
         raise InputError("give at least one deep map, and either no low maps or one for each")
     known = {chromosome.name for source in deep_maps for chromosome in source.chromosomes}
-    for_validation = set(validation_chromosomes or ())
-    for_training = known - for_validation if chromosomes is None else set(chromosomes)
-    if unknown := (for_training | for_validation) - known:
-        raise InputError(f"no map has a chromosome {min(unknown)}; one of theirs is {min(known)}")
+
+    def as_in_maps(names: Sequence[str]) -> set[str]:
+        """Return each map's own spelling of these names."""
+        found = set()
+        for name in names:
+            numbers = [(source, source.genome.number(name)) for source in deep_maps]
+            if not (own := {source.chromosomes[n].name for source, n in numbers if n >= 0}):
+                raise InputError(f"no map has a chromosome {name}; one of theirs is {min(known)}")
+            found |= own
+        return found
+
+    for_validation = as_in_maps(validation_chromosomes or ())
+    for_training = known - for_validation if chromosomes is None else as_in_maps(chromosomes)
     if both := for_training & for_validation:
         raise InputError(f"{min(both)} is named for both training and validation")
 

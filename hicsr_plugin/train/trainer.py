@@ -1,7 +1,6 @@
 """The training loop: steps, validation, the best weights so far, and checkpoints."""
 
 import logging
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
@@ -17,6 +16,9 @@ from hicsr_plugin.networks.examples import Batch
 from hicsr_plugin.networks.files import load_archive, save_archive
 
 log = logging.getLogger(__name__)
+
+# A phase has diverged if it never beat its start, and ends with this many times that error.
+DIVERGED = 2.0
 
 
 class Phase(Protocol):
@@ -59,6 +61,10 @@ class Progress:
         """Return the history of one phase. Its first row is the state before any step."""
         return [row for row in self.history if row["phase"] == phase]
 
+    def best_row(self, phase: str) -> dict[str, Any]:
+        """Return a phase's row of lowest validation error, which may be its start."""
+        return min(reversed(self.rows(phase)), key=itemgetter("validation"))
+
 
 @dataclass(frozen=True)
 class Trainer:
@@ -70,8 +76,8 @@ class Trainer:
     report_every: int
     workers: int
     hardware: str
-    may_keep_start: bool = False
-    """Whether the first phase starts from a trained generator, which then has to be beaten."""
+    is_pretrained: bool = False
+    """Whether the generator is of use even if training cannot improve it."""
 
     def run(self, phases: Sequence[Phase]) -> Iterator[Progress]:
         """Train from the checkpoint if there is one, and yield the progress at each checkpoint."""
@@ -90,18 +96,27 @@ class Trainer:
                     self._record(progress, phase, index + 1, losses)
                     self._save(progress, phase)
                     losses = []
-                    yield progress
-        if step := self._best_row(progress, phases[-1])["step"]:
-            log.info("Keeping %s step %d, which validates best", phases[-1].name, step)
+                    if number > 0 or not self._has_diverged(progress, phase):
+                        yield progress
+            if number == 0 and self._has_diverged(progress, phase):
+                raise self._diverged(phase.steps)
+        if steps := [(p.name, n) for p in phases if (n := progress.best_row(p.name)["step"])]:
+            log.info("Keeping %s step %d, which validates best", *steps[-1])
         else:
             log.warning("Training did not improve on its start, so the model is left as it was")
         yield progress
 
-    def _best_row(self, progress: Progress, phase: Phase) -> dict[str, Any]:
-        """Return the row of lowest validation error. Step 0 counts only with `may_keep_start`."""
-        rows = progress.rows(phase.name)
-        has_start = self.may_keep_start and rows[0] is progress.history[0]
-        return min(reversed(rows if has_start else rows[1:] or rows), key=itemgetter("validation"))
+    def _has_diverged(self, progress: Progress, phase: Phase) -> bool:
+        """Return whether a run from random weights has only made them worse."""
+        start, *_, last = progress.rows(phase.name)
+        is_worse = last["validation"] > DIVERGED * start["validation"]
+        return is_worse and progress.best_row(phase.name) is start and not self.is_pretrained
+
+    def _diverged(self, step: int) -> InputError:
+        return InputError(
+            f"training diverged by step {step}; start again at a lower rate, with another output "
+            f"name or without {self.checkpoint}"
+        )
 
     def _record(
         self, progress: Progress, phase: Phase, step: int, losses: list[Mapping[str, float]]
@@ -111,12 +126,13 @@ class Trainer:
             name: float(np.mean([row[name] for row in losses])) for name in (losses or [{}])[0]
         }
         figures["validation"] = phase.validate()
-        if not all(map(math.isfinite, figures.values())):
-            raise InputError(f"training diverged by step {step}; start again at a lower rate")
+        weights = self.generator.get_weights()
+        if not all(np.isfinite(values).all() for values in (*figures.values(), *weights)):
+            raise self._diverged(step)
         row = {"phase": phase.name, "step": step, **figures, "hardware": self.hardware}
         progress.history.append(row)
-        if self._best_row(progress, phase) is row:
-            progress.best[phase.name] = self.generator.get_weights()
+        if progress.best_row(phase.name) is row:
+            progress.best[phase.name] = weights
         text = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
         log.info("%s step %d of %d: %s", phase.name, step, phase.steps, text)
 

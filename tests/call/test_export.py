@@ -2,8 +2,10 @@ import bioframe
 import pandas as pd
 import pytest
 
+from hicsr_plugin import InputError, call_contacts
 from hicsr_plugin.call.export import ANCHORS, EXPORTS, write_export
 from hicsr_plugin.call.table import FIGURES
+from hicsr_plugin.cli import call
 
 JUICEBOX_HEADER = ["#chrom1", *ANCHORS[1:], "name", "score", "strand1", "strand2", "color"]
 
@@ -73,3 +75,24 @@ def test_parts_give_the_same_file_as_the_whole(tmp_path, calls, name):
 def test_a_list_without_calls_is_exported(tmp_path, calls):
     assert bioframe.read_table(exported(tmp_path, "scored", calls[:0]), schema="bedpe").empty
     assert cells(exported(tmp_path, "juicebox", calls[:0])) == [[*JUICEBOX_HEADER, *FIGURES]]
+
+
+def test_the_command_writes_each_export_beside_the_list(genome, tmp_path):
+    words = [
+        "--mode",
+        "contacts",
+        "--region",
+        "chr2:0-1Mb",
+        "--iterations",
+        "40",
+        "--export",
+        "scored",
+        "juicebox",
+    ]
+    call.main(["-m", str(genome), "-o", str(tmp_path / "a.bedpe"), *words])
+    plain, juicebox = (pd.read_table(tmp_path / n) for n in ("a.bedpe", "a.calls.juicebox.bedpe"))
+    scored = pd.read_table(tmp_path / "a.calls.scored.bedpe", header=None)
+    assert len(plain) > 10 and juicebox[plain.columns].equals(plain)
+    assert scored[1].tolist() == plain["start1"].tolist()
+    with pytest.raises(InputError, match="no export 'igv'; choose from scored, juicebox"):
+        call_contacts(genome, tmp_path / "b", export="igv")

@@ -1,10 +1,13 @@
+import gzip
 import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from hicsr_plugin import InputError, enhance_map
+from hicsr_plugin.networks.files import DEFAULT_MODEL, ModelFile
 from tests.helpers import names, simulate_libraries
 
 
@@ -44,3 +47,17 @@ def test_a_bad_model_is_refused_and_runs_no_code(fault, cause, maps, tmp_path):
     with pytest.raises(InputError, match=cause):
         enhance_map(maps[1], tmp_path / "a.cool", model=tmp_path / "m.npz")
     assert names(tmp_path) == ["m.npz"]
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_compressed_model_is_read_or_refused_in_one_line(tmp_path, method):
+    path = tmp_path / "m.npz"
+    with zipfile.ZipFile(DEFAULT_MODEL) as old, zipfile.ZipFile(path, "w", method) as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name))
+    assert all(map(np.array_equal, ModelFile.read(path).weights, ModelFile.read().weights))
+    data = path.read_bytes()
+    for spoiled in (data[:45] + b"\xff" * 40 + data[85:], gzip.compress(data, 1)):
+        path.write_bytes(spoiled)
+        with pytest.raises(InputError, match="unpack it"):
+            ModelFile.read(path)

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hicsr_plugin import Recipe
+from hicsr_plugin import InputError, Recipe, simulate_map
 from hicsr_plugin.cli import simulate
 from hicsr_plugin.simulate.chromosome import simulate as draw_truth
-from tests.helpers import dense, simulate_libraries
+from tests.helpers import dense, names, simulate_libraries
 
 
 @pytest.fixture(scope="module")
@@ -43,3 +43,13 @@ def test_a_short_simulated_chromosome_has_sane_rates(n_bins, seed):
     recipe = Recipe(n_bins, n_bins, roughness=0.1, gaps=0)
     rates = draw_truth(recipe, np.random.default_rng(seed)).rates
     assert 5 < np.median(rates[:, 0]) < 2000 and rates.max() < 1e5
+
+
+@pytest.mark.parametrize(
+    ("recipe", "count"),
+    [(Recipe(3), 10**9), (Recipe(200_000, 10), 60), (Recipe(10_000, 10_000), 99)],
+)
+def test_an_absurd_genome_is_refused_before_any_work(tmp_path, recipe, count):
+    with pytest.raises(InputError, match="at most 100,000 chromosomes"):
+        simulate_map(tmp_path / "a.cool", recipe, n_chromosomes=count)
+    assert names(tmp_path) == []

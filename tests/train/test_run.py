@@ -4,6 +4,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -65,7 +66,7 @@ def test_the_last_eighth_of_a_map_is_held_out():
 
 def test_named_chromosomes_separate_training_from_validation(maps):
     deep, low = map(ContactMap, maps)
-    data = read_training_data([deep], [low], None, ["chr1"], False)
+    data = read_training_data([deep], [low], None, ["1"], False)
     for pieces, chromosome in zip((data.validation, data.training), deep.chromosomes, strict=True):
         assert np.array_equal(pieces[0][0].deep[:, :50], deep.band(chromosome, 0, 400, 50))
         assert np.array_equal(pieces[0][0].low[:, :50], low.band(chromosome, 0, 400, 50))
@@ -181,7 +182,7 @@ def test_the_discriminator_exposes_a_poor_generator_and_each_step_trains_one_net
     ("arguments", "cause"),
     [
         ("-o m.h5", "must end in .npz"),
-        ("--validationChromosomes 2", "no map has a chromosome 2"),
+        ("--validationChromosomes 9", "no map has a chromosome 9"),
         ("--chromosomes chr1 --validationChromosomes chr1", "both"),
         ("--validationChromosomes chr1 chr2", "left for training"),
         ("--lowMatrices {deep}", "not the deep map"),
@@ -225,3 +226,48 @@ def test_the_hicgan_preset_trains_on_pairs_and_gives_a_whole_map(maps, tmp_path)
     assert (np.diagonal(dense(path), 200)[:200] > 0).mean() > 0.9
     with pytest.raises(InputError, match="cannot be adapted"):
         enhance_map(maps[1], tmp_path / "a.cool", model=result.model, adapt=True)
+
+
+@pytest.mark.parametrize(
+    ("phases", "kept"),
+    [
+        ({"first": [5, 3], "second": [3, 40, 30]}, 3),
+        ({"first": [5, 90, 4]}, 4),
+        ({"first": [5, 90, 70]}, None),
+        ({"first": [5, np.nan]}, None),
+    ],
+)
+def test_a_run_that_diverges_is_never_the_best(tmp_path, phases, kept):
+    import keras
+
+    from hicsr_plugin.train.trainer import Trainer
+
+    network = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, use_bias=False)])
+    network.set_weights([np.full((1, 1), 5.0)])
+    scripted = [
+        SimpleNamespace(
+            name=name,
+            steps=len(errors) - 1,
+            draw=errors[1:].__getitem__,
+            step=lambda error, _: network.set_weights([np.full((1, 1), error)]) or {},
+            # A loss that hides NaN must not hide the divergence.
+            validate=lambda: np.nan_to_num(network.get_weights()[0].item()),
+            variables=list,
+        )
+        for name, errors in phases.items()
+    ]
+    run = Trainer(network, tmp_path / "c", {}, 1, 1, "").run(scripted)
+    if kept is None:
+        with pytest.raises(InputError, match="diverged"):
+            next(run)
+    else:
+        *_, progress = run
+        assert progress.best[scripted[-1].name][0].item() == kept
+
+
+def test_an_absurd_learning_rate_leaves_no_model(maps, tmp_path):
+    with pytest.raises(InputError, match="diverged"):
+        train_model(
+            maps[:1], tmp_path / "m.npz", rate=1, steps=6, batch_size=2, adversarial_steps=0
+        )
+    assert not (tmp_path / "m.npz").exists()
