@@ -27,7 +27,7 @@ from hicsr_plugin.call.foci import (
     read_with_halo,
     sample_dispersion,
 )
-from hicsr_plugin.call.loop_model import LEAST_LOG_ODDS, context_inputs
+from hicsr_plugin.call.loop_model import LEAST_LOG_ODDS, LOOP_ENHANCER, context_inputs
 from hicsr_plugin.call.loops import GAMMA
 from hicsr_plugin.core.background import fit_duplication
 from hicsr_plugin.core.band import outer, second_bins
@@ -51,7 +51,7 @@ def search_band(counts: np.ndarray, parameters: Parameters, key: int) -> Candida
     )
     sample = [read_with_halo(fitted, stretch, width)]
     fitted = replace(fitted, reads_per_contact=fit_duplication(sample).overall)
-    enhanced = _enhancer().estimate(fitted, -HALO, n_bins + HALO)[:, :width]
+    enhanced = _enhancer(LOOP_ENHANCER).estimate(fitted, -HALO, n_bins + HALO)[:, :width]
     dispersion, design = sample_dispersion(sample), Design(BIN_SIZE)
     return find_candidates(fitted, stretch, enhanced, dispersion, design, parameters, key)
 
@@ -60,7 +60,7 @@ def enhancer_dependencies() -> dict[str, list[float]]:
     """Sum up the expected model, and what the generator's code makes of the shipped weights."""
     fitted = FittedChromosome.from_band(_probe_map(WINDOW_WIDTH))
     expected = fitted.expected.band(PROBE_BINS)
-    rates = _enhancer().estimate(fitted, 0, PROBE_BINS)
+    rates = _enhancer(DEFAULT_MODEL).estimate(fitted, 0, PROBE_BINS)
     return {
         "coverage": _summary(fitted.expected.coverage),
         "decay": _summary(np.log(fitted.expected.decay)),
@@ -69,13 +69,13 @@ def enhancer_dependencies() -> dict[str, list[float]]:
 
 
 def loop_model_dependencies() -> dict[str, Any]:
-    """Name the default generator, and sum up each step from the counts to the networks' inputs."""
+    """Name the loop model's generator, and sum up each step up to the networks' inputs."""
     foci, shapes, probabilities, _ = search_band(
         _probe_map(201 + EXTRA_DIAGONALS), PROBE_MIXTURE, 0
     )
     foci["log_odds"] = np.linspace(LEAST_LOG_ODDS, 8, len(foci))
     return {
-        "default_model": _sha256(DEFAULT_MODEL),
+        "enhancer": _sha256(LOOP_ENHANCER),
         "labels": _summary(probabilities[1]),
         "foci": [len(foci), *_summary(foci["expected"])],
         "shape_inputs": _summary(shapes),
@@ -127,9 +127,9 @@ def _sha256(path: Path) -> str:
 
 
 @cache
-def _enhancer() -> Enhancer:
+def _enhancer(path: Path) -> Enhancer:
     start_backend(1, 1)
-    return ModelFile.read().load()
+    return ModelFile.read(path).load()
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ def find_contacts(job: Job, store: Callable[[Pixels], None]) -> Findings:
     tallies, outliers = tally_map(job.source, widths, runner)
     expected = _expected(tallies, tallies)
     chromosomes = {
-        one: FittedChromosome(partial(job.source.band, one), expected[one], outliers[one])
+        one: FittedChromosome(partial(job.source.reads, one), expected[one], outliers[one])
         for one in job.spans
     }
     search = Search.of(job, chromosomes)
@@ -78,7 +78,7 @@ def find_contacts(job: Job, store: Callable[[Pixels], None]) -> Findings:
     record = {
         "offset": job.options.offset,
         "reads_per_contact": duplication.overall,
-        "counts_divided_by": duplication.in_pixels,
+        "counts_divided_by": duplication.in_pixels * job.source.count_factor,
     }
     return Findings(
         baseline.search, fit, tried, partial(candidates.within, job.options.fdr), record
@@ -119,7 +119,8 @@ class _Baseline:
     def with_expected(self, expected: dict[Chromosome, Expected]) -> "_Baseline":
         """Return the baseline with other expected models."""
         fitted = {
-            c: replace(old, expected=expected[c]) for c, old in self.search.chromosomes.items()
+            c: replace(old, expected=expected[c]).without_bright_bins()
+            for c, old in self.search.chromosomes.items()
         }
         return replace(self, search=replace(self.search, chromosomes=fitted))
 

@@ -21,6 +21,8 @@ from hicsr_plugin.core.band import patches
 from hicsr_plugin.networks.files import load_archive, save_archive
 
 LOOP_MODEL = Path(__file__).with_name("loop_model.npz")
+# The generator whose estimates the networks were fitted to. They are only valid together.
+LOOP_ENHANCER = LOOP_MODEL.with_name("loop_enhancer.npz")
 KIND = "loop model"
 # The surroundings are summed into cells that begin at these offsets: single bins near the focus.
 READ_CELLS = BACKGROUND_REACH + np.array([-BACKGROUND_REACH, -6, -2, -1, 0, 1, 2, 3, 7])

@@ -20,6 +20,7 @@ from hicsr_plugin.call.foci import (
 )
 from hicsr_plugin.call.loop_model import (
     LEAST_LOG_ODDS,
+    LOOP_ENHANCER,
     LoopModel,
     context_inputs,
     loop_probabilities,
@@ -91,7 +92,9 @@ def find_loops(job: Job, store: Callable[[Pixels], None]) -> Findings:
 
     model, parts, n_bins = LoopModel.read(), [np.zeros(0, FOCUS)], 0
     if fit:
-        scanner = _Scanner(search, dispersion, duplication, fit, ModelFile.read().load(), model)
+        scanner = _Scanner(
+            search, dispersion, duplication, fit, ModelFile.read(LOOP_ENHANCER).load(), model
+        )
         stretches = search.stretches(stretch_length(width - 1))
         for _, scans in runner.map_units("Searching", scanner.scan, stretches):
             for scan in scans:

@@ -145,10 +145,11 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
         ) as store:
             found = mode.find(job, store)
 
-        record[mode.name] = write_intervals(bedpe, tables(found.calls(), source.bins, annotation))
+        record[mode.name] = write_intervals(bedpe, tables(found.calls(), source, annotation))
         for name, path in zip(exports, copies, strict=True):
-            write_export(name, path, tables(found.calls(), source.bins, annotation))
+            write_export(name, path, tables(found.calls(), source, annotation))
         record |= found.record | {"annotation": annotation.summary(found.pairs())}
+        record["reads_per_contact"] *= source.count_factor
         record["too_short"] = found.search.too_short
         record |= fit_record(found.fit, found.tried) if found.fit else {}
         fit_file.write_text(json.dumps(record, indent=2) + "\n")

@@ -1,6 +1,7 @@
 """What the searches for loops and for contacts share: their scope, and the fit to a sample."""
 
 import hashlib
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,8 @@ from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.mixture.fit import Fit, fit_mixture
 from hicsr_plugin.mixture.sample import Sample
 from hicsr_plugin.mixture.settings import Settings
+
+log = logging.getLogger(__name__)
 
 # One regression costs little, so the biases that the baseline holds rest on a larger sample.
 BASELINE_PIXELS = 600_000
@@ -70,6 +73,12 @@ class Search:
     @classmethod
     def of(cls, job: Job, chromosomes: dict[Chromosome, FittedChromosome]) -> "Search":
         """Leave out chromosomes that are too short, and fill the covariates' gaps in the rest."""
+        weights = [one.expected.weights for one in chromosomes.values()]
+        if count := sum(int((bins < 1).sum()) for bins in weights if bins is not None):
+            log.info(
+                "Bins not searched, as they hold over ten times their neighbours' reads: %d", count
+            )
+        chromosomes = {c: fitted.without_bright_bins() for c, fitted in chromosomes.items()}
         sizes = {c: np.count_nonzero(chromosomes[c].expected.coverage) for c in job.spans}
         too_short = [c.name for c, size in sizes.items() if 0 < size < FEWEST_MODELLED]
         spans = {c: span for c, span in job.spans.items() if sizes[c] >= FEWEST_MODELLED}

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.io.write import anchor_table
 from hicsr_plugin.tracks.annotation import Annotation
 
@@ -28,14 +29,16 @@ LEAST_LISTED = 0.5
 
 
 def tables(
-    parts: Iterable[pd.DataFrame], bins: pd.DataFrame, annotation: Annotation
+    parts: Iterable[pd.DataFrame], source: ContactMap, annotation: Annotation
 ) -> Iterator[pd.DataFrame]:
     """Yield each part of a search's calls, with the columns of the list."""
     for calls in parts:
         first, second = calls["bin1"].to_numpy(), calls["bin2"].to_numpy()
         calls = calls.assign(enrichment=calls["observed"] / calls["expected"])
+        # The search saw the reads, and the list gives the counts as the map stores them.
+        calls[["observed", "expected"]] *= source.count_factor
         figures = calls[list(COLUMNS)].astype(COLUMNS).reset_index(drop=True)
-        table = pd.concat([anchor_table(bins, first, second), figures], axis=1)
+        table = pd.concat([anchor_table(source.bins, first, second), figures], axis=1)
         yield table.assign(**annotation.mark(first, second))
 
 

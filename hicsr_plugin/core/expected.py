@@ -1,32 +1,58 @@
-"""The expected count of a pixel from coverage and distance alone."""
+"""The expected count of a pixel, from its distance and the coverage of its two bins.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+    E[i, j] = f(j - i) * (c[i] * c[j] - k * e[i] * e[j]),  where e = max(c - 1, 0)
+
+``f`` is the distance decay, and ``c`` is coverage, whose median is 1. In plain Hi-C the additivity
+``k`` is 0, and the two coverages multiply. HiChIP, PLAC-seq and capture keep a pair if either end
+is bound or baited, so ``k`` is up to 1, and a pair of peaks has ``c[i] + c[j] - 1``.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
-from scipy.ndimage import minimum_filter1d
+from scipy.ndimage import maximum_filter1d, median_filter
 
 from hicsr_plugin import _pixels
-from hicsr_plugin.core.band import at_second_bin, window
+from hicsr_plugin.core.band import at_second_bin, outer, window
+from hicsr_plugin.core.decay import fit_decay
 
 # Self-ligation fills the first diagonals, and does not follow a bin's coverage.
 IGNORED_DIAGONALS = 2
 # The prior on each bin's coverage weighs as much as this many reads.
 PRIOR_READS = 3.0
-# Each round updates the coverage a few times, and then the decay.
-ROUNDS, STEPS_PER_ROUND = 4, 3
+# Each round updates the coverage a few times, and then the decay. Additivity needs more rounds.
+ROUNDS, ADDITIVE_ROUNDS, STEPS_PER_ROUND = 4, 6, 3
+# A run of empty bins is a gap if it should hold this many reads. If not, it may be empty by chance.
+GAP_READS = 10
 
-# The decay is a spline. Each knot lies this many times as far out as the one before.
-KNOT_RATIO = 1.3
-# The penalties on its changes of slope, and on its departure from 1 / distance.
-STIFFNESS, RIDGE = 2.0, 1e-3
-NEWTON_STEPS = 50
-# Empty outer diagonals mean a cut-off file once the curve predicts this many reads in them.
-CUT_OFF_READS = 20.0
-# A diagonal with less than this share of its predicted reads is taken to have been filtered out.
-STRAY_SHARE = 0.02
+# A bin is bright if it has over 10 times the median of the 101 bins around it, plus 300 reads: a
+# bait, an amplicon or a collapsed repeat. Its reads are weighted down to 4 times that median, so
+# that its noise does not swamp its neighbours' sums. That needs 20 bins with reads.
+BRIGHT_FOLD, BRIGHT_ALLOWANCE, WEIGHTED_FOLD = 10, 300, 4
+NEIGHBOURS, FEWEST_NEIGHBOURS = 101, 20
+# One bright bin can hide a lesser one, so a chromosome is tallied again up to this many times.
+MOST_RETALLIES = 4
+
+# A peak has this many times the median bin's reads, and 4 standard errors more. Additivity is
+# measured on pairs of peaks at least 5 bins apart, if peaks make up this share of the bins.
+PEAK_FOLD, PEAK_SEPARATION, LEAST_PEAK_SHARE = 2.5, 5, 0.003
+# Coverage is taken to multiply unless that predicts this many times the reads of those pairs.
+LEAST_EXCESS = 1.15
+
+
+class Weighting(NamedTuple):
+    """How a chromosome's bins are tallied, once a first tally has shown that some stand out."""
+
+    weights: np.ndarray
+    """Below 1 for bright bins."""
+    peaks: np.ndarray
+
+    def rows(self, start: int, stop: int) -> "Weighting":
+        """Keep these bins."""
+        return Weighting(self.weights[start:stop], self.peaks[start:stop])
 
 
 @dataclass
@@ -36,18 +62,26 @@ class Tally:
     bin_reads: np.ndarray
     covered: np.ndarray
     diagonal_reads: np.ndarray
+    peak_reads: float = 0.0
+    """The reads between pairs of peaks."""
+    weighting: Weighting | None = None
 
     @classmethod
-    def empty(cls, n_bins: int, width: int) -> "Tally":
+    def empty(cls, n_bins: int, width: int, weighting: Weighting | None = None) -> "Tally":
         """Start a tally of a chromosome."""
-        return cls(np.zeros(n_bins), np.zeros(n_bins, bool), np.zeros(width))
+        return cls(np.zeros(n_bins), np.zeros(n_bins, bool), np.zeros(width), 0.0, weighting)
 
     @classmethod
-    def of(cls, band: np.ndarray) -> "Tally":
+    def of(cls, band: np.ndarray, weighting: Weighting | None = None) -> "Tally":
         """Tally some rows of a band. The bins run a band's width past the last row."""
+        peak_reads = 0.0
+        if weighting:
+            band = band * outer(weighting.weights, *band.shape)
+            between = (band * outer(weighting.peaks, *band.shape))[:, PEAK_SEPARATION:]
+            peak_reads = float(between.sum(dtype=float))
         dtype = band.dtype if band.dtype in (np.int32, np.int64) else np.float32
         near, far, diagonals = _pixels.tally(np.ascontiguousarray(band, dtype), IGNORED_DIAGONALS)
-        return cls(far, near + far > 0, diagonals)
+        return cls(far, near + far > 0, diagonals, peak_reads)
 
     def add(self, part: "Tally", start: int, sign: int = 1) -> None:
         """Add, or take away, the tally of the rows from ``start`` on."""
@@ -56,75 +90,189 @@ class Tally:
         self.bin_reads[bins] += sign * part.bin_reads[:n_bins]
         self.covered[bins] |= part.covered[:n_bins]
         self.diagonal_reads += sign * window(part.diagonal_reads, 0, len(self.diagonal_reads))
+        self.peak_reads += sign * part.peak_reads
+
+    def next_weighting(self) -> Weighting | None:
+        """Return how to tally the chromosome again, or None if this tally will do."""
+        occupied = np.flatnonzero(self.bin_reads)
+        if len(occupied) < FEWEST_NEIGHBOURS:
+            return None
+        reads = self.bin_reads[occupied]
+        usual = median_filter(reads, min(NEIGHBOURS, len(reads)), mode="mirror")
+        # A bright bin raises its neighbours' sums too, so only the brightest are weighted at once.
+        is_bright = reads > BRIGHT_FOLD * usual + BRIGHT_ALLOWANCE
+        is_bright &= 4 * reads >= maximum_filter1d(reads, NEIGHBOURS)
+        weights, median = self.weights.copy(), np.median(reads)
+        peaks = self.bin_reads / weights > PEAK_FOLD * median + 4 * median**0.5
+        has_peaks = peaks.sum() > max(LEAST_PEAK_SHARE * len(occupied), 3)
+        if not is_bright.any() and (self.weighting or not has_peaks):
+            return None
+        weights[occupied[is_bright]] *= (WEIGHTED_FOLD * usual / reads)[is_bright]
+        return Weighting(weights, peaks)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The weight that each bin's reads were given."""
+        return self.weighting.weights if self.weighting else np.ones(len(self.covered), np.float32)
 
 
 @dataclass(frozen=True)
 class Expected:
-    """``E[i, j] = coverage[i] * coverage[j] * decay[j - i]``. Empty bins have coverage zero."""
+    """The model of one chromosome, as the top of this file defines it. Gaps have no coverage."""
 
     coverage: np.ndarray
     decay: np.ndarray
+    additivity: float = 0.0
+    weights: np.ndarray | None = None
+    """The weights of a `Weighting`, if there are bright bins."""
 
     def rows(self, start: int, stop: int) -> "Expected":
         """Return the model of rows ``start`` to ``stop``, which may lie past either end."""
-        return Expected(window(self.coverage, start, stop + len(self.decay)), self.decay)
+        bins = start, stop + len(self.decay)
+        weights = None if self.weights is None else window(self.weights, *bins)
+        return replace(self, coverage=window(self.coverage, *bins), weights=weights)
 
     def band(self, n_rows: int, distances: range | None = None) -> np.ndarray:
         """Return the expected counts of the first ``n_rows`` rows, by default at all distances."""
         first, stop = (distances.start, distances.stop) if distances else (0, len(self.decay))
-        second = at_second_bin(self.coverage[first:], n_rows, stop - first)
-        return window(self.coverage, 0, n_rows)[:, None] * second * window(self.decay, first, stop)
+
+        def product(values: np.ndarray) -> np.ndarray:
+            second = at_second_bin(values[first:], n_rows, stop - first)
+            return window(values, 0, n_rows)[:, None] * second
+
+        both = product(self.coverage)
+        if self.additivity:
+            excess = _excess(self.coverage)
+            both -= self.additivity * product(excess)
+        return both * window(self.decay, first, stop)
 
 
 def fit_band(counts: np.ndarray) -> Expected:
     """Fit the expected model to the band of one whole chromosome."""
-    tally = Tally.empty(*counts.shape)
-    tally.add(Tally.of(counts), 0)
+    weighting = None
+    for _ in range(1 + MOST_RETALLIES):
+        tally = Tally.empty(len(counts), counts.shape[1], weighting)
+        tally.add(Tally.of(counts, weighting), 0)
+        if not (weighting := tally.next_weighting()):
+            break
     return fit_expected([tally])[0]
 
 
 def fit_expected(tallies: Sequence[Tally]) -> list[Expected]:
-    """Fit chromosomes that share one decay, by Poisson likelihood.
+    """Fit chromosomes that share one decay and one additivity, by Poisson likelihood.
 
     Coverage has a gamma prior of mean 1 that weighs as much as ``a = PRIOR_READS`` reads:
-    ``b[i] = (reads[i] + a) / (sum over j of b[j] * f(|j - i|) + a)``.
+    ``c[i] = (reads[i] + a) / (sum over j of E[i, j] / c[i] + a)``.
     """
     width = len(tallies[0].diagonal_reads)
     if not any(tally.covered.any() for tally in tallies):
         return [Expected(np.zeros(len(t.covered), "f4"), np.zeros(width, "f4")) for t in tallies]
-    # Laid end to end with a band's width between them, chromosomes cannot reach each other.
-    spans = [len(tally.covered) + width for tally in tallies]
-    pairs = list(zip(tallies, spans, strict=True))
-    reads = np.concatenate([window(tally.bin_reads, 0, span) for tally, span in pairs])
-    covered = np.concatenate([window(tally.covered, 0, span) for tally, span in pairs])
-    diagonal_reads = np.sum([tally.diagonal_reads for tally in tallies], axis=0)
-
-    coverage = covered.astype(float)
-    decay = fit_decay(diagonal_reads, _exposure(coverage, width))
-    for _ in range(ROUNDS):
+    sums = _Sums.of(tallies)
+    coverage, additivity = sums.covered.astype(float), 0.0
+    decay = fit_decay(sums.diagonal_reads, sums.exposure(coverage, additivity))
+    for number in range(ROUNDS + ADDITIVE_ROUNDS):
+        if number >= ROUNDS:
+            product = sums.between_peaks(coverage, decay)
+            is_clear = product > LEAST_EXCESS * sums.peak_reads + 4 * (product + 1) ** 0.5
+            if number == ROUNDS and not is_clear:
+                break
+            spare = sums.between_peaks(_excess(coverage), decay) + 1e-9
+            additivity = float(np.clip((product - sums.peak_reads) / spare, 0, 1))
         for _ in range(STEPS_PER_ROUND):
-            target = (reads + PRIOR_READS) / (_partner_reads(coverage, decay) + PRIOR_READS)
+            partners = sums.partner_reads(coverage, decay, additivity)
+            target = (sums.bin_reads + PRIOR_READS) / (partners + PRIOR_READS)
             # All bins move at once, so a full step would overshoot and oscillate.
             coverage = np.cbrt(coverage * target**2)
-        coverage /= np.median(coverage[covered])
-        decay = fit_decay(diagonal_reads, _exposure(coverage, width))
+        coverage /= np.median(coverage[sums.covered])
+        decay = fit_decay(sums.diagonal_reads, sums.exposure(coverage, additivity))
 
-    pieces = np.split(coverage.astype(np.float32), np.cumsum(spans)[:-1])
-    shared_decay = decay.astype(np.float32)
-    return [Expected(piece[:-width], shared_decay) for piece in pieces]
+    ends = np.cumsum([len(tally.covered) + width for tally in tallies])
+    pieces, shared_decay = np.split(coverage.astype("f4"), ends[:-1]), decay.astype("f4")
+    return [
+        Expected(
+            piece[:-width], shared_decay, additivity, t.weights if t.weights.min() < 1 else None
+        )
+        for piece, t in zip(pieces, tallies, strict=True)
+    ]
 
 
-def _exposure(coverage: np.ndarray, width: int) -> np.ndarray:
-    """Return ``sum over i of b[i] * b[i + d]`` for each diagonal."""
-    return _convolve(window(coverage, 0, len(coverage) + width - 1), coverage[::-1])
+@dataclass(frozen=True)
+class _Sums:
+    """Tallies laid end to end, a band's width apart so that chromosomes cannot reach each other.
+
+    Each method sums the model over the band as `Tally.of` sums the reads, by convolution.
+    """
+
+    bin_reads: np.ndarray
+    covered: np.ndarray
+    weights: np.ndarray
+    peaks: np.ndarray
+    diagonal_reads: np.ndarray
+    peak_reads: float
+
+    @classmethod
+    def of(cls, tallies: Sequence[Tally]) -> "_Sums":
+        width = len(tallies[0].diagonal_reads)
+
+        def joined(parts: Iterable[np.ndarray]) -> np.ndarray:
+            return np.concatenate([window(part, 0, len(part) + width) for part in parts])
+
+        return cls(
+            joined(tally.bin_reads for tally in tallies),
+            joined(_outside_gaps(tally) for tally in tallies),
+            joined(tally.weights for tally in tallies),
+            joined(t.weighting.peaks if t.weighting else np.zeros_like(t.covered) for t in tallies),
+            np.sum([tally.diagonal_reads for tally in tallies], axis=0),
+            sum(tally.peak_reads for tally in tallies),
+        )
+
+    def exposure(self, coverage: np.ndarray, additivity: float) -> np.ndarray:
+        """Return each diagonal's sum of ``E / f``."""
+        total = self._by_diagonal(coverage)
+        if additivity:
+            total = (total - additivity * self._by_diagonal(_excess(coverage))).clip(0)
+        return total
+
+    def between_peaks(self, values: np.ndarray, decay: np.ndarray) -> float:
+        """Return the sum of ``f * values[i] * values[j]`` over the pairs of peaks."""
+        if not self.peaks.any():
+            return 0.0
+        return float((self._by_diagonal(values * self.peaks) * decay)[PEAK_SEPARATION:].sum())
+
+    def partner_reads(
+        self, coverage: np.ndarray, decay: np.ndarray, additivity: float
+    ) -> np.ndarray:
+        """Return each bin's sum of ``E``, over its own coverage."""
+        total = self._by_bin(coverage, decay)
+        if additivity:
+            excess = _excess(coverage)
+            total -= additivity * excess / np.maximum(coverage, 1) * self._by_bin(excess, decay)
+        return self.weights * total.clip(0)
+
+    def _by_diagonal(self, values: np.ndarray) -> np.ndarray:
+        values, width = values * self.weights, len(self.diagonal_reads)
+        return _convolve(window(values, 0, len(values) + width - 1), values[::-1])
+
+    def _by_bin(self, values: np.ndarray, decay: np.ndarray) -> np.ndarray:
+        width = len(decay)
+        used = np.where(np.arange(width) < IGNORED_DIAGONALS, 0, decay)
+        padded = window(values * self.weights, 1 - width, len(values) + width - 1)
+        return _convolve(padded, np.r_[used[:0:-1], used])
 
 
-def _partner_reads(coverage: np.ndarray, decay: np.ndarray) -> np.ndarray:
-    """Return the reads that each bin would hold if its own coverage were 1."""
-    width = len(decay)
-    used = np.where(np.arange(width) < IGNORED_DIAGONALS, 0, decay)
-    kernel = np.r_[used[:0:-1], used]
-    return _convolve(window(coverage, 1 - width, len(coverage) + width - 1), kernel)
+def _excess(coverage: np.ndarray) -> np.ndarray:
+    return np.maximum(coverage - 1, 0)
+
+
+def _outside_gaps(tally: Tally) -> np.ndarray:
+    """Mask the bins that hold reads, and those that a sparse map leaves empty by chance."""
+    filled, n_bins = np.flatnonzero(tally.covered), len(tally.covered)
+    if len(filled) == 0:
+        return tally.covered
+    reads_per_bin = tally.bin_reads.sum() / (np.ptp(filled) + 1)
+    lengths = np.diff(np.r_[-1, filled, n_bins]) - 1
+    by_chance = (lengths * reads_per_bin < GAP_READS) & (lengths < len(tally.diagonal_reads))
+    return tally.covered | by_chance[filled.searchsorted(np.arange(n_bins))]
 
 
 def _convolve(values: np.ndarray, kernel: np.ndarray) -> np.ndarray:
@@ -133,77 +281,3 @@ def _convolve(values: np.ndarray, kernel: np.ndarray) -> np.ndarray:
     whole = irfft(rfft(values, size) * rfft(kernel, size), size)
     valid = whole[len(kernel) - 1 : len(values)]
     return np.where(valid > 1e-12 * whole.max(), valid, 0)
-
-
-def fit_decay(reads: np.ndarray, exposure: np.ndarray) -> np.ndarray:
-    """Fit ``reads[d] ~ Poisson(exposure[d] * f[d])`` and return ``f``.
-
-    ``log f`` is piecewise linear in ``log d``, with a penalty on changes of slope, so it tends to
-    a power law where reads are few. Some files lack diagonals near the main one, or all
-    beyond a distance; ``f`` is zero on those.
-    """
-    absent = _left_out(reads, exposure)
-    reads, exposure = np.where(absent, 0, reads), np.where(absent, 0, exposure)
-    occupied = np.flatnonzero(reads)
-    if len(occupied) == 0:
-        return np.zeros(len(reads))
-    distance = np.arange(len(reads))
-    edges = (distance < occupied[0], distance > occupied[-1])
-    decay = _fit_curve(reads, np.where(edges[0] | edges[1], 0, exposure))
-    for edge in edges:
-        if decay[edge] @ exposure[edge] > CUT_OFF_READS:
-            absent |= edge
-    if exposure[(edges[0] | edges[1]) & ~absent].any():
-        decay = _fit_curve(reads, np.where(absent, 0, exposure))
-    return np.where(absent, 0, decay)
-
-
-def _left_out(reads: np.ndarray, exposure: np.ndarray) -> np.ndarray:
-    """Mask diagonals that a filter has emptied, though a stray read may remain on them.
-
-    Contacts fall with distance, and no faster than ``1 / d^2``. Only runs of three diagonals
-    that all hold many reads are trusted to show the level.
-    """
-    level = np.where(reads >= CUT_OFF_READS, reads, 0) / np.maximum(exposure, 1e-30)
-    trusted = minimum_filter1d(level, 3, mode="constant")
-    farther = np.maximum.accumulate(trusted[::-1])[::-1] * exposure
-    absent = (farther > CUT_OFF_READS) & (reads < STRAY_SHARE * farther)
-
-    distance = np.arange(len(reads))
-    reach = np.cumsum((exposure / np.maximum(distance, 1) ** 2)[::-1])[::-1]
-    predicted, beyond = (trusted * distance**2)[:-2] * reach[2:], np.cumsum(reads[::-1])[::-1][2:]
-    cliffs = np.flatnonzero((predicted > CUT_OFF_READS) & (beyond < STRAY_SHARE * predicted))
-    return absent | (distance >= min(cliffs + 2, default=len(reads)))
-
-
-def _fit_curve(reads: np.ndarray, exposure: np.ndarray) -> np.ndarray:
-    """Maximise the penalised likelihood by Newton's method."""
-    basis, penalty = _spline(len(reads))
-    # The curve is fitted as a departure from 1/d, which it follows where there is nothing to fit.
-    power_law = 1 / np.maximum(np.arange(len(reads)), 0.5)
-    power_law *= reads.sum() / (power_law @ exposure)
-    baseline = power_law * exposure
-    coefficients = np.log((reads @ basis + 1) / (baseline @ basis + 1))
-    for _ in range(NEWTON_STEPS):
-        mean = baseline * np.exp(basis @ coefficients)
-        gradient = (reads - mean) @ basis - penalty @ coefficients
-        step = np.linalg.solve((basis.T * mean) @ basis + penalty, gradient)
-        largest = np.abs(step).max()
-        coefficients += step / max(largest, 1)
-        if largest < 1e-3:
-            break
-    return power_law * np.exp(basis @ coefficients)
-
-
-@lru_cache
-def _spline(width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return hat functions over log distance, and the penalty on their coefficients."""
-    powers = np.arange(np.ceil(np.log(max(width, 8)) / np.log(KNOT_RATIO)) + 1)
-    knots = np.log1p(np.unique(np.r_[0, np.round(KNOT_RATIO**powers)]))
-    identity = np.eye(len(knots))
-    position = np.log1p(np.arange(width))
-    basis = np.stack([np.interp(position, knots, hat) for hat in identity], axis=1)
-    bends = np.diff(np.diff(identity, axis=0) / np.diff(knots)[:, None], axis=0)
-    # The first two diagonals hold ligation artefacts, and need not continue the curve.
-    bends[:2] *= 0.1
-    return basis, STIFFNESS * bends.T @ bends + RIDGE * identity

@@ -9,10 +9,17 @@ from typing import Protocol
 import numpy as np
 
 from hicsr_plugin.core.background import LocalBackground, local_background
-from hicsr_plugin.core.band import Entries, entries, outer, window
-from hicsr_plugin.core.expected import Expected, Tally, fit_band, fit_expected
+from hicsr_plugin.core.band import Entries, outer, window
+from hicsr_plugin.core.expected import (
+    MOST_RETALLIES,
+    Expected,
+    Tally,
+    Weighting,
+    fit_band,
+    fit_expected,
+)
 from hicsr_plugin.core.genome import Chromosome, Stretch, split
-from hicsr_plugin.core.outliers import NO_OUTLIERS, RING, add_outliers, outlier_bins, split_outliers
+from hicsr_plugin.core.outliers import NO_OUTLIERS, RING, add_outliers, split_outliers
 from hicsr_plugin.core.runner import Runner
 from hicsr_plugin.core.tiles import Scale
 
@@ -20,8 +27,6 @@ log = logging.getLogger(__name__)
 
 # A chromosome with fewer bins than this is too short to show a distance decay of its own.
 SHORT_BINS = 500
-# One outlier bin can hide a lesser one, so a chromosome is read again, up to this many times.
-MOST_REREADS = 4
 PIXELS_PER_STRETCH = 2_000_000
 
 
@@ -30,7 +35,7 @@ class BandSource(Protocol):
 
     chromosomes: list[Chromosome]
 
-    def band(self, chromosome: Chromosome, start: int, stop: int, width: int) -> np.ndarray:
+    def reads(self, chromosome: Chromosome, start: int, stop: int, width: int) -> np.ndarray:
         """Read rows ``start`` to ``stop`` of a chromosome's band."""
 
 
@@ -62,6 +67,16 @@ class FittedChromosome:
         part = self.from_band(counts, replace(self.scale, largest=share * self.scale.largest))
         return replace(part, reads_per_contact=self.reads_per_contact)
 
+    def without_bright_bins(self) -> "FittedChromosome":
+        """Turn bright bins into gaps. A search cannot tell a bait from a collapsed repeat."""
+        if self.expected.weights is None:
+            return self
+        kept, (rows, distances, _) = self.expected.weights == 1, self.outliers
+        outliers = Entries(*(part[kept[rows] & kept[rows + distances]] for part in self.outliers))
+        expected = replace(self.expected, coverage=self.expected.coverage * kept, weights=None)
+        read = partial(_read_kept, self.read_raw, kept)
+        return replace(self, read_raw=read, expected=expected, outliers=outliers)
+
     def is_covered(self, stretch: Stretch) -> bool:
         """Return whether any bin of a stretch of this chromosome holds reads."""
         return bool(self.expected.coverage[stretch.start : stretch.stop].any())
@@ -74,6 +89,12 @@ class FittedChromosome:
         """Read rows of the band, and estimate the local background of their pixels."""
         expected = self.expected.rows(start, stop).band(stop - start, range(width))
         return local_background(self.read(start, stop, width), expected)
+
+
+def _read_kept(
+    read: Callable[[int, int, int], np.ndarray], kept: np.ndarray, start: int, stop: int, width: int
+) -> np.ndarray:
+    return read(start, stop, width) * outer(window(kept, start, stop + width), stop - start, width)
 
 
 def fit_map(
@@ -95,7 +116,7 @@ def fit_map(
     tallies, outliers = tally_map(source, widths, runner, meanwhile)
     models = fit_groups(tallies, groups)
     return {
-        c: FittedChromosome(partial(source.band, c), models[c], outliers[c]) for c in chromosomes
+        c: FittedChromosome(partial(source.reads, c), models[c], outliers[c]) for c in chromosomes
     }
 
 
@@ -118,44 +139,36 @@ def tally_map(
     meanwhile: Callable[[], object] | None = None,
 ) -> tuple[dict[Chromosome, Tally], dict[Chromosome, Entries]]:
     """Tally each chromosome's band of this width, and also return the reads that were set aside."""
-    members = list(widths)
-    masked = {member: np.zeros(member.n_bins, bool) for member in members}
-    tallies, outliers = _tally_all(source, masked, widths, runner, meanwhile)
-    for _ in range(MOST_REREADS):
-        found = {member: outlier_bins(tallies[member].bin_reads) for member in members}
-        members = [member for member in members if found[member].any()]
-        if not members:
-            break
-        changed = {member: masked[member] | found[member] for member in members}
-        new_tallies, new_outliers = _tally_all(source, changed, widths, runner)
-        masked, tallies, outliers = masked | changed, tallies | new_tallies, outliers | new_outliers
-    if count := sum(int(bins.sum()) for bins in masked.values()):
-        log.info("Bins set aside for holding over ten times their neighbours' reads: %d", count)
+    tallies, outliers = _tally_all(source, dict.fromkeys(widths), widths, runner, meanwhile)
+    latest = tallies
+    for _ in range(MOST_RETALLIES):
+        weightings = {c: found for c, tally in latest.items() if (found := tally.next_weighting())}
+        latest, _ = _tally_all(source, weightings, widths, runner)
+        tallies = tallies | latest
     return tallies, outliers
 
 
 def _tally_all(
     source: BandSource,
-    masked: Mapping[Chromosome, np.ndarray],
+    weightings: Mapping[Chromosome, Weighting | None],
     widths: Mapping[Chromosome, int],
     runner: Runner,
     meanwhile: Callable[[], object] | None = None,
 ) -> tuple[dict[Chromosome, Tally], dict[Chromosome, Entries]]:
-    """Tally these chromosomes, without their outlier pixels and without the ``masked`` bins."""
+    """Tally these chromosomes, without their outlier pixels."""
 
     def part(stretch: Stretch) -> tuple[Tally, Entries]:
         chromosome, start = stretch.chromosome, stretch.start
         width = min(widths[chromosome], chromosome.n_bins - start)
-        wide = source.band(chromosome, start - RING, stretch.stop + RING, width + 2 * RING)
+        wide = source.reads(chromosome, start - RING, stretch.stop + RING, width + 2 * RING)
         band, aside = split_outliers(wide)
-        if (bins := masked[chromosome][start : stretch.stop + width]).any():
-            band *= outer(~bins, *band.shape)
-            aside = entries(wide[RING:-RING, :width] - band)
-        return Tally.of(band), aside._replace(rows=aside.rows + start)
+        if weighting := weightings[chromosome]:
+            weighting = weighting.rows(start, stretch.stop + width)
+        return Tally.of(band, weighting), aside._replace(rows=aside.rows + start)
 
-    tallies = {one: Tally.empty(one.n_bins, widths[one]) for one in masked}
-    outliers = {chromosome: [NO_OUTLIERS] for chromosome in masked}
-    stretches = [s for one in masked for s in split([one], PIXELS_PER_STRETCH // widths[one])]
+    tallies = {one: Tally.empty(one.n_bins, widths[one], weightings[one]) for one in weightings}
+    outliers = {chromosome: [NO_OUTLIERS] for chromosome in weightings}
+    stretches = [s for one in weightings for s in split([one], PIXELS_PER_STRETCH // widths[one])]
     for stretch, (kept, aside) in runner.map("Reading", part, stretches, meanwhile):
         tallies[stretch.chromosome].add(kept, stretch.start)
         outliers[stretch.chromosome].append(aside)

@@ -1,7 +1,6 @@
-"""Find pixels and bins with far too many reads, as collapsed repeats make them."""
+"""Find pixels with far too many reads, as collapsed repeats make them."""
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, median_filter
 
 from hicsr_plugin.core.band import Entries, patches
 
@@ -10,8 +9,6 @@ from hicsr_plugin.core.band import Entries, patches
 # chance, are set aside.
 RING = 3
 FOLD, ALLOWANCE = 10, 30
-# A bin is compared with this many bins around it, unless its chromosome has too few with reads.
-NEIGHBOURS, FEWEST_NEIGHBOURS = 101, 20
 
 NO_OUTLIERS = Entries(np.zeros(0, int), np.zeros(0, int), np.zeros(0, int))
 
@@ -35,20 +32,6 @@ def split_outliers(wide: np.ndarray) -> tuple[np.ndarray, Entries]:
     excess = (counts[rows, columns] - allowed).clip(0).astype(band.dtype)
     outliers = Entries(rows[excess > 0], full[columns[excess > 0]], excess[excess > 0])
     return add_outliers(band, 0, outliers, -1), outliers
-
-
-def outlier_bins(bin_reads: np.ndarray) -> np.ndarray:
-    """Mask the worst of the bins that hold `FOLD` times the median of the bins around them.
-
-    An outlier raises its neighbours' sums too, so they must be checked again without it.
-    """
-    mask, occupied = np.zeros(len(bin_reads), bool), np.flatnonzero(bin_reads)
-    reads = bin_reads[occupied]
-    if len(reads) >= FEWEST_NEIGHBOURS:
-        usual = median_filter(reads, min(NEIGHBOURS, len(reads)), mode="mirror")
-        worst = 4 * reads >= maximum_filter1d(reads, NEIGHBOURS)
-        mask[occupied] = worst & (reads > FOLD * (usual + ALLOWANCE))
-    return mask
 
 
 def add_outliers(band: np.ndarray, start: int, outliers: Entries, sign: int = 1) -> np.ndarray:

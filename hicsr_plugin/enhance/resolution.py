@@ -89,9 +89,12 @@ def enhance_resolution(
     fitted = fit_map(source, resolution.chromosomes, width, runner, start_keras)
 
     duplication = measure_duplication(fitted, runner)
-    scales = (
-        source.scales() if model.header["preset"] == "hicgan" else dict.fromkeys(fitted, Scale())
-    )
+    scales = dict.fromkeys(fitted, Scale())
+    if model.header["preset"] == "hicgan":
+        scales = {
+            c: replace(s, largest=s.largest / source.count_factor)
+            for c, s in source.scales().items()
+        }
     fitted = {
         chromosome: replace(one, scale=scales[chromosome], reads_per_contact=duplication.overall)
         for chromosome, one in fitted.items()
@@ -120,7 +123,7 @@ def enhance_resolution(
         "integer": bool(options.integer),
         "balanced": bool(options.balance),
         "seed": int(options.seed),
-        "reads_per_contact": duplication.overall,
+        "reads_per_contact": duplication.overall * source.count_factor,
         "check": report_check(trials, duplication) if trials else None,
         "adaptation": adaptation,
     }
@@ -137,6 +140,7 @@ def _estimates(
 ) -> Iterator[Pixels]:
     """Yield the whole map's pixels, with estimates in the bands of the fitted chromosomes."""
     source, distance = resolution.source, resolution.distance
+    factor = np.float32(source.count_factor)
 
     def estimate(unit: list[Stretch]) -> list[np.ndarray]:
         own = [s for s in unit if s.chromosome in fitted and fitted[s.chromosome].is_covered(s)]
@@ -146,7 +150,7 @@ def _estimates(
             band = band[:, : min(distance + 1, stretch.chromosome.n_bins)]
             # Deeper sequencing would show an outlier too, so it goes back into its own pixel.
             outliers = fitted[stretch.chromosome].outliers
-            rates[stretch] = compressible(add_outliers(band, stretch.start, outliers))
+            rates[stretch] = compressible(add_outliers(band, stretch.start, outliers) * factor)
         return list(rates.values())
 
     stretches = split(source.chromosomes, stretch_length(distance))

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ LEAST_ROUGHNESS = 0.6
 SAMPLE_SHAPE, SAMPLED_CHROMOSOMES = (600, 64), 30
 # It needs this many 2 x 2 squares, each with this many reads.
 FEWEST_SQUARES, FEWEST_READS = 200, 4
+FEWEST_FOR_FACTOR = 50
 
 
 class ContactMap:
@@ -91,6 +93,24 @@ class ContactMap:
         for rows in self.rows(max(top, chromosome.offset), last, width):
             _pixels.fill_band(*rows, end, band[rows.first - top : rows.stop - top])
         return band
+
+    def reads(self, chromosome: Chromosome, start: int, stop: int, width: int) -> np.ndarray:
+        """Read a `band`, divided by the `count_factor`."""
+        band = self.band(chromosome, start, stop, width)
+        return band if self.count_factor == 1 else band // self.count_factor
+
+    @cached_property
+    def count_factor(self) -> int:
+        """The whole number that every count has been multiplied by, which is usually 1."""
+        factor, n_pixels, seen = 0, 0, set[int]()
+        for chromosome in self.chromosomes:
+            end = chromosome.offset + chromosome.n_bins
+            for rows in self.rows(chromosome.offset, end, SAMPLE_SHAPE[1]):
+                if (factor := int(np.gcd.reduce(rows.values, initial=factor))) == 1:
+                    return 1
+                n_pixels, seen = n_pixels + len(rows.values), seen.union(np.unique(rows.values)[:2])
+        # A few pixels, or counts that are all alike, can share a factor by chance.
+        return factor if n_pixels >= FEWEST_FOR_FACTOR and len(seen) > 1 else 1
 
     def entries(self, chromosome: Chromosome, start: int, stop: int, width: int) -> Entries:
         """Read the non-zero pixels of a `band`, with rows counted from the chromosome's start."""

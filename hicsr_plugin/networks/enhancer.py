@@ -4,8 +4,9 @@ import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,26 @@ TILES_PER_CALL, LEAST_RATE = 64, 1e-6
 # A chromosome, and the start and stop of the rows to estimate.
 Request = tuple[FittedChromosome, int, int]
 _building = threading.Lock()
+
+
+class Inputs(NamedTuple):
+    """What the U-Net sees of some rows. The values of bins run a band's width past the last."""
+
+    counts: np.ndarray
+    expected: np.ndarray
+    coverage: np.ndarray
+    weights: np.ndarray
+    """Below 1 for bright bins."""
+
+    @classmethod
+    def of(cls, counts: np.ndarray, model: Expected, reads_per_contact: float) -> "Inputs":
+        """Take a band, and the expected model of its rows. Training and use both come here."""
+        counts, decay = _fill_diagonals(counts, model)
+        # Divided by this, duplicated counts have the Poisson variance that the generator assumes.
+        unit = np.float32(reads_per_contact)
+        expected = replace(model, decay=decay / unit).band(len(counts))
+        weights = np.ones_like(model.coverage) if model.weights is None else model.weights
+        return cls(counts.astype(np.float32) / unit, expected, model.coverage, weights)
 
 
 def working_width(distance: int) -> int:
@@ -114,7 +135,7 @@ class UNetEnhancer(Enhancer):
         from hicsr_plugin.networks.unet import Generator
 
         self.header, self.generator = header, Generator(**header["shape"])
-        self._call = compiled(self.generator, [(None, None, None), (None, None), (None, None)])
+        self._call = compiled(self.generator, [(None, None, None)] * 2 + [(None, None)] * 2)
         self._batcher = Batcher()
 
     def _rates(self, requests: Sequence[Request]) -> list[np.ndarray]:
@@ -154,14 +175,11 @@ class _Tile:
         last = start + sum(target.shape) + WINDOW_WIDTH + CONTEXT
         self.last = round_up(min(last, len(fitted.expected.coverage)))
 
-    def inputs(self) -> tuple[np.ndarray, ...]:
-        """Return the counts, coverage and decay of the rows and their context."""
+    def inputs(self) -> Inputs:
+        """Read the rows and their context."""
         fitted, rows = self._fitted, (self.first, self.last)
-        local = fitted.expected.rows(*rows)
-        counts, decay = _fill_diagonals(fitted.read(*rows, len(local.decay)), local)
-        # Divided by this, duplicated counts have the Poisson variance that the generator assumes.
-        unit = np.float32(fitted.reads_per_contact)
-        return counts.astype(np.float32) / unit, local.coverage, decay / unit
+        counts = fitted.read(*rows, len(fitted.expected.decay))
+        return Inputs.of(counts, fitted.expected.rows(*rows), fitted.reads_per_contact)
 
     def store(self, rates: np.ndarray) -> None:
         """Write the generator's output to the target, in reads and without the context."""
@@ -182,7 +200,7 @@ def _fill_diagonals(counts: np.ndarray, expected: Expected) -> tuple[np.ndarray,
     nearest = present[np.searchsorted(present, missing)]
     filled = decay.copy()
     filled[missing] = decay[nearest] * nearest / np.maximum(missing, 0.7)
-    mean = Expected(expected.coverage, filled).band(len(counts))
+    mean = replace(expected, decay=filled).band(len(counts))
     level = (gaussian(counts * (decay > 0), 2) + 1) / (gaussian(mean * (decay > 0), 2) + 1)
     return np.where(decay > 0, counts, mean * level), filled
 

@@ -10,7 +10,7 @@ from hicsr_plugin.core.band import coarsen, crop, flip, outer, window
 from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.core.expected import fit_band
 from hicsr_plugin.core.tiles import Scale
-from hicsr_plugin.networks.enhancer import WINDOW_WIDTH
+from hicsr_plugin.networks.enhancer import WINDOW_WIDTH, Inputs
 from hicsr_plugin.simulate.chromosome import REFERENCE_DISTANCE, log_uniform, simulate
 from hicsr_plugin.simulate.recipe import Recipe
 
@@ -99,7 +99,7 @@ class Examples:
     with_unseen: bool = False
 
     def draw(self, index: int) -> Batch:
-        """Return the generator's three inputs, each diagonal's weight, and the target rates.
+        """Return the generator's `Inputs`, each diagonal's weight, and the target rates.
 
         ``with_unseen`` adds reads that are independent of the input, at `UNSEEN_DEPTH`.
         """
@@ -200,9 +200,10 @@ def _example(
     weight *= min(len(counts) / 100, 1)
     # The decay is perturbed, since in use it is the chromosome's and fits a window only roughly.
     shift, tilt, level = rng.normal(0, [0.05, 0.08, 0.2])
-    decay = expected.decay * np.exp(shift + tilt * np.log((distance + 4) / 20) - 2 * level)
+    decay = expected.decay * np.exp(shift + tilt * np.log((distance + 4) / 20))
     start = -int(rng.integers(WINDOW_BINS - len(counts) + 1))
     stop = start + WINDOW_BINS
-    coverage = expected.rows(start, stop).coverage * np.exp(level)
-    padded = [window(band, start, stop) for band in (counts, *targets)]
-    return padded[0], coverage, decay, weight, *padded[1:]
+    model = replace(expected, decay=decay).rows(start, stop)
+    inputs = Inputs.of(window(counts, start, stop), model, 1)
+    inputs = inputs._replace(coverage=inputs.coverage * np.exp(level))
+    return *inputs, weight, *(window(band, start, stop) for band in targets)

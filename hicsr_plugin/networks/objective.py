@@ -88,7 +88,7 @@ def likelihood_objective(generator: Generator) -> Objective:
     """Return the step that fits the generator's rates to the targets of a batch."""
 
     def losses(batch: Sequence[Tensor], training: bool) -> Tensor:
-        return deviance(generator(tuple(batch[:3])), batch[3], batch[4])
+        return deviance(generator(tuple(batch[:4])), batch[4], batch[5])
 
     return Objective(generator, losses, optimizer())
 

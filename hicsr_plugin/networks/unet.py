@@ -5,7 +5,7 @@ Below the network are the band operations that it needs on tensors, whose first 
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -21,8 +21,20 @@ STRATA = (0, 1, 2, 3, 5, 9, 17, 33, 65, 129, 208)
 _ONE_HOT = np.array([np.isin(np.arange(STRATA[-1]), range(*s)) for s in pairwise(STRATA)], "f4").T
 
 
+class Posterior(NamedTuple):
+    """The generator's result, and the features from which its errors are predicted."""
+
+    mean: Tensor
+    relative_variance: Tensor
+    """That of the gamma posterior, which takes the prior's mean as exact."""
+    by_pixel: Tensor
+    by_block: Tensor
+    """For each block of 2 x 2 pixels."""
+    by_bin: Tensor
+
+
 class Generator(keras.Model):
-    """Estimates the rate of each pixel from ``(counts, coverage, decay)``.
+    """Estimates the rate of each pixel from `Inputs`.
 
     The network predicts a gamma prior for the pixel's rate, with mean ``m = E * exp(a)`` and
     relative variance ``v``. The result is the posterior mean ``m * (1 + v * y) / (1 + v * m)``,
@@ -65,22 +77,29 @@ class Generator(keras.Model):
         self.bins_after = BinNetwork(bin_channels, head_channels, 1, precision)
         self.head = layers.Dense(2, kernel_initializer=_normal(0.02), dtype="float32")
         rows, width = 2 ** len(channels), STRATA[-1]
-        shapes = ((1, rows, width), (1, rows + width), (1, width))
+        shapes = [(1, rows, width)] * 2 + [(1, rows + width)] * 2
         self.compute_output_spec(tuple(keras.KerasTensor(shape) for shape in shapes))
         self.built = True
 
-    def call(self, inputs: tuple[Tensor, Tensor, Tensor]) -> Tensor:
+    def call(self, inputs: Sequence[Tensor]) -> Tensor:
         """Return the rates of a band at least 208 wide, with sides divisible by 2 ** levels."""
-        counts, coverage, decay = inputs
-        n_rows, width = ops.shape(counts)[1], ops.shape(counts)[2]
-        expected = expected_band(coverage, decay)
+        return self.posterior(inputs).mean
+
+    def posterior(self, inputs: Sequence[Tensor]) -> Posterior:
+        """Return the rates, with what the generator worked out on the way to them."""
+        all_counts, all_expected, coverage, weights = inputs
+        n_rows, width = ops.shape(all_counts)[1], ops.shape(all_counts)[2]
+        # The prior is predicted with bright bins weighted down, as their noise would swamp it.
+        weight = weights[:, :n_rows, None] * at_second_bin(weights, n_rows, width)
+        counts, expected, coverage = all_counts * weight, all_expected * weight, coverage * weights
         row_coverage = coverage[:, :n_rows, None]
         bin_features = [ops.log(row_coverage + 0.02), ops.cast(row_coverage > 0, "float32")]
         reads, reads_expected = bin_sums(counts), bin_sums(expected)
         per_bin = self.bins_before(
             ops.concatenate(compare(reads, reads_expected) + bin_features, -1)
         )
-        hidden = self._u_net(counts, expected, to_band(per_bin, width // 2))
+        coarse = self._u_net(counts, expected, to_band(per_bin, width // 2))
+        hidden = ops.cast(self.to_pixels(coarse), "float32")
 
         # Whatever the U-Net's structure does not explain in a bin's sums is that bin's bias.
         explained = bin_sums(_scaled(expected, hidden[..., 0]))
@@ -89,11 +108,14 @@ class Generator(keras.Model):
             ops.log((explained + 1) / (reads_expected + 1)),
             *compare(off_diagonal_total(reads), off_diagonal_total(explained)),
         ]
-        hidden += to_band(self.bins_after(ops.concatenate(residuals + bin_features, -1)), width)
+        per_bin = ops.concatenate(residuals + bin_features, -1)
+        hidden += to_band(self.bins_after(per_bin), width)
         prior = hidden[..., :2] + self.head(ops.relu(hidden))
-        mean = _scaled(expected, prior[..., 0])
+        mean = _scaled(all_expected, prior[..., 0])
         variance = ops.exp(ops.clip(prior[..., 1] - 4, -12, 4))
-        return mean * (1 + variance * counts) / (1 + variance * mean)
+        shape = 1 + variance * all_counts
+        rates = mean * shape / (1 + variance * mean)
+        return Posterior(rates, variance / shape, hidden, coarse, per_bin)
 
     def _u_net(self, counts: Tensor, expected: Tensor, from_bins: Tensor) -> Tensor:
         hidden = ops.stack([*compare(counts, expected), ops.cast(expected > 0, "float32")], -1)
@@ -113,7 +135,7 @@ class Generator(keras.Model):
             skips.append(hidden)
         for level in reversed(range(len(self.up))):
             hidden = self.decoder[level](self.up[level](hidden) + skips[level])
-        return ops.cast(self.to_pixels(hidden), "float32")
+        return hidden
 
 
 class Residual(layers.Layer):
@@ -178,13 +200,6 @@ def _arcsinh(x: Tensor) -> Tensor:
 def at_second_bin(values: Tensor, n_rows: Tensor, width: Tensor) -> Tensor:
     """Lay values per bin out as the band of ``values[i + d]``."""
     return ops.take(values, ops.arange(n_rows)[:, None] + ops.arange(width)[None, :], axis=1)
-
-
-def expected_band(coverage: Tensor, decay: Tensor) -> Tensor:
-    """Return the expected counts. ``coverage`` runs one band's width past the last row."""
-    width = ops.shape(decay)[1]
-    n_rows = ops.shape(coverage)[1] - width
-    return coverage[:, :n_rows, None] * at_second_bin(coverage, n_rows, width) * decay[:, None, :]
 
 
 def to_band(per_bin: Tensor, width: Tensor) -> Tensor:

@@ -79,7 +79,10 @@ def _read_pieces(
     scales = [source.scales() for source in sources] if for_hicgan else []
     pieces = {}
     for chromosome in (c for c in deep.chromosomes if c.name in names):
-        bands = [s.band(chromosome, 0, chromosome.n_bins, SOURCE_WIDTH) for s in sources]
+        bands = [
+            (s.band if for_hicgan else s.reads)(chromosome, 0, chromosome.n_bins, SOURCE_WIDTH)
+            for s in sources
+        ]
         piece = Piece(bands[0], None if low is None else bands[1])
         if scales:
             piece = Piece(piece.deep, piece.low, scales[0][chromosome], scales[-1][chromosome])

@@ -23,7 +23,7 @@ from hicsr_plugin.networks.objective import (
     likelihood_objective,
     optimizer,
 )
-from hicsr_plugin.networks.unet import Generator, Tensor, compare, expected_band
+from hicsr_plugin.networks.unet import Generator, Tensor, compare
 from hicsr_plugin.train.data import Maps, require_data
 from hicsr_plugin.train.settings import TrainingSettings
 from hicsr_plugin.train.trainer import Phase, Plan
@@ -109,7 +109,7 @@ def build_discriminator(blocks: int, precision: str) -> keras.Model:
 class AdversarialPhase:
     """Trains the generator on its deviance, and on making draws that pass for real reads.
 
-    The losses take the batch ``(counts, coverage, decay, weight, target, unseen, drawn)``.
+    The losses take the batch ``(*inputs, weight, target, unseen, drawn)``.
     """
 
     name = "adversarial"
@@ -136,7 +136,7 @@ class AdversarialPhase:
     def step(self, batch: Batch, index: int) -> dict[str, float]:
         """Draw reads from the generator's rates, and train both networks."""
         rates = np.concatenate(
-            self._likelihood.batcher.map(self._generator.predict_on_batch, batch[:3])
+            self._likelihood.batcher.map(self._generator.predict_on_batch, batch[:4])
         )
         drawn = np.random.default_rng([self._seed, index, 1]).poisson(UNSEEN_DEPTH * rates)
         rate = self._rate * learning_rate_share(index, self.steps)
@@ -153,7 +153,7 @@ class AdversarialPhase:
 
     def _patch_loss(self, batch: Sequence[Tensor], reads: Tensor, is_real: bool) -> Tensor:
         """Return the discriminator's mean loss over each example's patches that hold pixels."""
-        counts, expected = batch[0], expected_band(batch[1], batch[2])
+        counts, expected = batch[:2]
         covered = ops.cast(expected > 0, "float32")
         of_reads = compare(reads * covered, UNSEEN_DEPTH * expected)[:2]
         features = [*compare(counts, expected), *of_reads, covered]
@@ -164,7 +164,7 @@ class AdversarialPhase:
         return total / ops.sum(share, axis=(1, 2, 3))
 
     def _discriminator_losses(self, batch: Sequence[Tensor], training: bool) -> Tensor:
-        unseen, drawn = batch[5:]
+        unseen, drawn = batch[6:]
         return self._patch_loss(batch, unseen, True) + self._patch_loss(batch, drawn, False)
 
     def _generator_losses(self, batch: Sequence[Tensor], training: bool) -> Tensor:
@@ -173,9 +173,9 @@ class AdversarialPhase:
         A Poisson draw has no gradient. It is treated as ``y = m + e * sqrt(m)`` with the noise
         ``e`` held fixed, which gives ``dy/dm = (y + m) / 2m``.
         """
-        rates, drawn = self._generator(tuple(batch[:3])), batch[6]
+        rates, drawn = self._generator(tuple(batch[:4])), batch[7]
         mean = UNSEEN_DEPTH * rates
         fixed = ops.stop_gradient(mean)
         reads = drawn + (mean - fixed) * (drawn + fixed) / (2 * fixed + 1e-9)
         adversarial = self._patch_loss(batch, reads, True)
-        return deviance(rates, batch[3], batch[4]) + ADVERSARIAL_WEIGHT * adversarial
+        return deviance(rates, batch[4], batch[5]) + ADVERSARIAL_WEIGHT * adversarial
