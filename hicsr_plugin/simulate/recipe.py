@@ -10,11 +10,13 @@ WORDS = {
     "n_bins": "the number of bins",
     "site_spacing": "the domain size (site spacing)",
     "pixel_noise": "overdispersion (pixel noise)",
+    "captured": "the captured share",
+    "cells": "the number of cells",
 }
 LIMITS = {
     "n_bins": (3, 1e7),
     "width": (2, 1e4),
-    "depth": (1e-4, 1e5),
+    "depth": (1e-6, 1e5),
     "slope": (0, 2),
     "bend": (-1, 2),
     "site_spacing": (3, 1000),
@@ -33,6 +35,24 @@ LIMITS = {
     "coverage_spread": (0, 1.5),
     "fragment_noise": (0, 0.5),
     "gaps": (0, 0.5),
+    "peaks": (0, 0.5),
+    "peak_height": (1, 1000),
+    "peak_width": (0, 20),
+    "peak_additivity": (0, 1),
+    "captured": (0, 1),
+    "amplicons": (0, 50),
+    "amplification": (1, 100),
+    "deletions": (0, 25),
+    "inversions": (0, 25),
+    "duplications": (0, 25),
+    "misjoins": (0, 25),
+    "rearranged_share": (0.01, 1),
+    "fine_compartments": (0, 2),
+    "empty_bins": (0, 0.9),
+    "circular": (0, 1),
+    "duplicates": (0, 100),
+    "cells": (0, 1e6),
+    "count_factor": (1, 1e4),
 }
 
 
@@ -86,11 +106,53 @@ class Recipe:
     """How much a bin's coverage varies with distance, as it does where fragments are long."""
     gaps: float = 0.01
     """Share of bins that hold no reads."""
+    peaks: float = 0.0
+    """Share of bins that are the summit of a HiChIP or PLAC-seq peak, or a capture bait."""
+    peak_height: float = 10.0
+    """Median enrichment of a summit."""
+    peak_width: float = 0.7
+    """Standard deviation of a peak's profile; 0 for baits of a single bin."""
+    peak_additivity: float = 1.0
+    """At 1 the enrichments of a pixel's two ends add, and at 0 they multiply."""
+    captured: float = 0.0
+    """Share of the chromosome that is one captured region. ``depth`` is then that region's."""
+    amplicons: float = 0.0
+    """Amplified regions in 1,000 bins. ``depth`` is that of the map without them."""
+    amplification: float = 5.0
+    """Median fold of an amplicon's coverage, which applies to each end of a pixel."""
+    deletions: float = 0.0
+    """Deletions in 1,000 bins. The next three are counted in the same way."""
+    inversions: float = 0.0
+    duplications: float = 0.0
+    """Tandem duplications."""
+    misjoins: float = 0.0
+    """Places where the reference has two neighbouring pieces in the wrong order."""
+    rearranged_share: float = 1.0
+    """Share of the chromosome's copies that are rearranged: 1 for both, 0.5 for one."""
+    fine_compartments: float = 0.0
+    """Strength of a checkerboard whose squares are a few bins wide."""
+    empty_bins: float = 0.0
+    """Share of single bins that are empty, as they are where bins are near the fragments' size."""
+    circular: bool = False
+    """Whether the last bin is the neighbour of the first."""
+    duplicates: float = 0.0
+    """Mean extra copies of each read. ``depth`` includes the copies."""
+    cells: int = 0
+    """The number of single cells that the reads come from; 0 for a bulk library."""
+    count_factor: int = 1
+    """A whole number that every count is multiplied by, after ``depth`` is reached."""
+
+    @property
+    def has_rearrangements(self) -> bool:
+        """Whether the recipe asks for any deletion, inversion, duplication or misjoin."""
+        return any((self.deletions, self.inversions, self.duplications, self.misjoins))
 
     def __post_init__(self) -> None:
         """Refuse settings that describe no map, or one too large to hold."""
         for name, value in vars(self).items():
             words = WORDS.get(name, name.replace("_", " "))
             require_between(words, value, *LIMITS.get(name, (0, 10)))
+            if name in ("cells", "count_factor") and value != int(value):
+                raise InputError(f"{words} must be a whole number, not {value}")
         if self.n_bins * self.width > MOST_PIXELS:
             raise InputError(f"bins times width may be at most {MOST_PIXELS:,} for a chromosome")
