@@ -3,6 +3,7 @@
 import tempfile
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import cooler
 import numpy as np
@@ -23,7 +24,7 @@ def write_patchy_map(
 ) -> np.ndarray:
     """Write a map with uneven coverage and enriched patches, and return the patches as a band."""
     rng, noise = np.random.default_rng(2024), 0.3 * (variation == "overdispersed")
-    plain = {"domains": 0, "loops": 0, "stripes": 0, "compartments": 0}
+    plain: dict[str, Any] = {"domains": 0, "loops": 0, "stripes": 0, "compartments": 0}
     rates = simulate(Recipe(n_bins, WIDTH, depth, pixel_noise=noise, **plain), rng).rates
     enriched = np.zeros(rates.shape, bool)
     while enriched.mean() < PATCH_SHARE:

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hicsr_plugin.core.band import coarsen, crop, flip, outer, window
+from hicsr_plugin.core.band import coarsen, crop, flip, gaussian, outer, window
 from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.core.expected import fit_band
 from hicsr_plugin.core.tiles import Scale
 from hicsr_plugin.networks.enhancer import WINDOW_WIDTH, Inputs
 from hicsr_plugin.simulate.chromosome import REFERENCE_DISTANCE, log_uniform, simulate
+from hicsr_plugin.simulate.reads import draw_reads
 from hicsr_plugin.simulate.recipe import Recipe
 
 # The rows of a window, and of the shortest piece of a map that windows are drawn from.
@@ -21,6 +22,8 @@ COARSENING = (1, 2, 3, 4)
 SOURCE_WIDTH = WINDOW_WIDTH * max(COARSENING)
 # Inputs span these mean counts at the reference distance, from single cells to the deepest maps.
 SHALLOWEST, DEEPEST = 0.03, 1000.0
+# A few simulated inputs go down to this, which is a single cell in fine bins.
+SINGLE_CELL = 0.0005
 # An input takes at most this share of a deep window's reads, as the rest must form its target.
 MOST_KEPT = 0.7
 # The reads shown to the discriminator are this many for each read of the input.
@@ -84,6 +87,7 @@ class _Window(NamedTuple):
     counts: np.ndarray
     target: np.ndarray
     scale: np.ndarray | float
+    reads_per_contact: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ class Examples:
     with_unseen: bool = False
 
     def draw(self, index: int) -> Batch:
-        """Return the generator's `Inputs`, each diagonal's weight, and the target rates.
+        """Return the generator's `Inputs`, each pixel's weight, and the target rates.
 
         ``with_unseen`` adds reads that are independent of the input, at `UNSEEN_DEPTH`.
         """
@@ -107,15 +111,16 @@ class Examples:
         examples = []
         for _ in range(TRIES_PER_EXAMPLE * self.batch_size):
             is_simulated = rng.random() < self.simulated_share
-            counts, target, scale = _simulated(rng) if is_simulated else self._real(rng)
+            counts, target, scale, copies = _simulated(rng) if is_simulated else self._real(rng)
             if not counts[:, REFERENCE_DISTANCE:].any():
                 continue
+            scale = scale / copies
             targets = [target * scale]
             if self.with_unseen:
                 share = np.minimum(UNSEEN_DEPTH * scale, 1)
                 reads = rng.poisson(share * target) if is_simulated else rng.binomial(target, share)
                 targets.append(reads)
-            examples.append(_example(counts, targets, rng))
+            examples.append(_example(counts, copies, targets, rng))
             if len(examples) == self.batch_size:
                 return tuple(np.stack(part, dtype="f4") for part in zip(*examples, strict=True))
         raise InputError("the maps have too few reads away from the diagonal to train on")
@@ -161,7 +166,8 @@ def _simulated(rng: np.random.Generator) -> _Window:
     def strength(chance: float, low: float, high: float) -> float:
         return log_uniform(rng, low, high) if featured and rng.random() < chance else 0.0
 
-    depth_range = (0.3, 60.0) if rng.random() < 0.5 else (SHALLOWEST, DEEPEST)
+    depths = [(0.3, 60.0), (SHALLOWEST, DEEPEST), (SINGLE_CELL, SHALLOWEST)]
+    depth_range = depths[rng.choice(3, p=[0.5, 0.42, 0.08])]
     recipe = Recipe(
         n_bins=WINDOW_BINS,
         width=WINDOW_WIDTH,
@@ -182,12 +188,37 @@ def _simulated(rng: np.random.Generator) -> _Window:
         fragment_noise=strength(0.9, 0.03, 0.3),
         gaps=strength(0.6, 0.005, 0.1),
     )
+    recipe = replace(recipe, **_library(rng)) if featured else recipe
     rates = simulate(recipe, rng).rates
-    return _Window(rng.poisson(rates), rates, 1.0)
+    return _Window(draw_reads(rates, recipe, rng), rates, 1.0, 1 + 2 * recipe.duplicates)
+
+
+def _library(rng: np.random.Generator) -> dict[str, Any]:
+    """Draw what sets a library apart from plain Hi-C. About half of them get nothing."""
+    rearrangement = str(rng.choice(["deletions", "inversions", "duplications", "misjoins"]))
+    peaks = {
+        "peaks": log_uniform(rng, 0.01, 0.1),
+        "peak_height": log_uniform(rng, 3, 80),
+        "peak_width": rng.choice([0, rng.uniform(0.4, 1.5)]),
+        "peak_additivity": min(rng.uniform(0.5, 1.5), 1),
+    }
+    kinds: list[tuple[float, dict[str, Any]]] = [
+        (0.2, peaks),
+        (0.03, {"captured": rng.uniform(0.2, 0.8)}),
+        (0.05, {"amplicons": 3, "amplification": log_uniform(rng, 2, 30)}),
+        (0.12, {rearrangement: 4, "rearranged_share": rng.choice([0.5, 1])}),
+        (0.1, {"fine_compartments": rng.uniform(0.2, 1)}),
+        (0.08, {"empty_bins": rng.uniform(0.05, 0.6)}),
+        (0.1, {"duplicates": log_uniform(rng, 0.05, 1.5)}),
+    ]
+    return {k: v for chance, kind in kinds if rng.random() < chance for k, v in kind.items()}
 
 
 def _example(
-    counts: np.ndarray, targets: list[np.ndarray], rng: np.random.Generator
+    counts: np.ndarray,
+    reads_per_contact: float,
+    targets: list[np.ndarray],
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, ...]:
     """Fit the expected model, weigh the diagonals and pad to the size of a window."""
     expected = fit_band(counts)
@@ -196,7 +227,7 @@ def _example(
     # Each octave of distance counts about alike. The deviance of a good estimate grows about as
     # the square root of the depth, so dividing by that makes every depth count alike too.
     weight = (distance + 6.0) ** -0.8
-    weight /= max(weight @ pixels, 1) * np.sqrt(expected.decay + 0.01)
+    weight /= max(weight @ pixels, 1) * np.sqrt(expected.decay / reads_per_contact + 0.001)
     weight *= min(len(counts) / 100, 1)
     # The decay is perturbed, since in use it is the chromosome's and fits a window only roughly.
     shift, tilt, level = rng.normal(0, [0.05, 0.08, 0.2])
@@ -204,6 +235,9 @@ def _example(
     start = -int(rng.integers(WINDOW_BINS - len(counts) + 1))
     stop = start + WINDOW_BINS
     model = replace(expected, decay=decay).rows(start, stop)
-    inputs = Inputs.of(window(counts, start, stop), model, 1)
+    inputs = Inputs.of(window(counts, start, stop), model, reads_per_contact)
     inputs = inputs._replace(coverage=inputs.coverage * np.exp(level))
+    # Users look at the bright pixels, and squared error is mostly theirs, so they count for more.
+    smooth = gaussian(counts, 1.5) + 1, gaussian(expected.band(len(counts)), 1.5) + 1
+    weight = weight * window(np.clip(smooth[0] / smooth[1], 0.25, 4) ** 0.5, start, stop)
     return *inputs, weight, *(window(band, start, stop) for band in targets)

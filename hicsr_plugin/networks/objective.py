@@ -76,7 +76,7 @@ def deviance(rates: Tensor, weight: Tensor, target: Tensor) -> Tensor:
     """Return each example's weighted Poisson deviance, ``r - t + t * log(t / r)``, in percent."""
     terms = rates - target + target * ops.log((target + 1e-9) / (rates + 1e-9))
     # Pixels without coverage are left out. A rate of NaN is not, so that divergence shows.
-    return 100 * ops.sum(ops.where(rates == 0, 0.0, terms) * weight[:, None, :], axis=(1, 2))
+    return 100 * ops.sum(ops.where(rates == 0, 0.0, terms) * weight, axis=(1, 2))
 
 
 def optimizer() -> keras.Optimizer:
