@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from vector cimport dispatched
 
@@ -37,10 +38,13 @@ def overlay(
     const count_t[::1] values,  # IN
     Py_ssize_t first,
     const float[:, ::1] rates,  # IN: the band of the same rows
+    const float[:, ::1] sd=None,  # IN: as rates
+    float reads_per_contact=1,
 ):
     """Return both bins, the estimate and the count of each pixel with a rate or a count.
 
-    The estimate is the rate where that is positive, and the count elsewhere.
+    The estimate is the rate where that is positive, and the count elsewhere. Given ``sd``, a fifth
+    column has it, or else the sampling error of the count.
     """
     cdef Py_ssize_t row, at, d, n = 0, capacity = values.shape[0] + rates.shape[0] * rates.shape[1]
     cdef count_t count
@@ -49,6 +53,13 @@ def overlay(
     cdef int32_t[::1] bin1 = result[0], bin2 = result[1]
     cdef float[::1] estimates = result[2]
     cdef count_t[::1] counts = result[3]
+    cdef bint has_sd = sd is not None
+    cdef float[::1] errors
+    if has_sd:
+        if sd.shape[0] != rates.shape[0] or sd.shape[1] != rates.shape[1]:
+            raise ValueError("the arrays differ in shape")
+        result.append(np.empty(capacity, "f4"))
+        errors = result[4]
     with nogil:
         for row in range(rates.shape[0]):
             at = pointers[row]
@@ -59,10 +70,14 @@ def overlay(
                     at += count != 0
                 bin1[n], bin2[n], counts[n] = first + row, first + row + d, count
                 estimates[n] = rates[row, d] if rates[row, d] > 0 else count
+                if has_sd:
+                    errors[n] = sd[row, d] if rates[row, d] > 0 else sqrt(count * reads_per_contact)
                 n += estimates[n] > 0
             for at in range(at, pointers[row + 1]):
                 bin1[n], bin2[n] = first + row, columns[at]
                 estimates[n], counts[n] = values[at], values[at]
+                if has_sd:
+                    errors[n] = sqrt(values[at] * reads_per_contact)
                 n += 1
     return [column[:n] for column in result]
 

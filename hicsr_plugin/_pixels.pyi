@@ -4,7 +4,13 @@ def fill_band(
     pointers: ndarray, columns: ndarray, values: ndarray, first: int, end: int, band: ndarray
 ) -> None: ...
 def overlay(
-    pointers: ndarray, columns: ndarray, values: ndarray, first: int, rates: ndarray
+    pointers: ndarray,
+    columns: ndarray,
+    values: ndarray,
+    first: int,
+    rates: ndarray,
+    sd: ndarray | None = None,
+    reads_per_contact: float = 1,
 ) -> list[ndarray]: ...
 def tally(band: ndarray, ignored: int) -> tuple[ndarray, ndarray, ndarray]: ...
 def links(

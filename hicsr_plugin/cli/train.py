@@ -8,6 +8,11 @@ from hicsr_plugin.train.settings import PRESETS
 
 SETTINGS = {
     "steps": ("--steps", int, "Steps of the likelihood phase."),
+    "error_steps": (
+        "--errorSteps",
+        int,
+        "Steps that teach the model its errors; 0 is --steps / 4.",
+    ),
     "adversarial_steps": ("--adversarialSteps", int, "Steps of the adversarial phase."),
     "batch_size": ("--batchSize", int, "Examples in a step."),
     "rate": ("--learningRate", float, "Peak learning rate."),

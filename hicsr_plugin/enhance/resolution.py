@@ -33,7 +33,9 @@ from hicsr_plugin.networks.files import ModelFile
 log = logging.getLogger(__name__)
 
 # Bytes for each pixel: in the output, and in the scratch file of balancing.
-STORED_BYTES, SCRATCH_BYTES = 3, 8
+STORED_BYTES, SCRATCH_BYTES = 4, 8
+# A standard deviation is stored with this many bits, which is within 0.4%.
+SD_BITS = 7
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,13 @@ def enhance_resolution(
         log.info("Held-back check: too few reads to measure%s", " or to adapt to" * options.adapt)
     elif options.adapt:
         trials, adaptation = adapt_enhancer(enhancer, trials, options.seed, runner.progress)
+        if adaptation["kept"] and enhancer.has_sd:
+            log.info("No sd is written, as the model's errors are those of the original generator")
+            enhancer = replace(
+                model, networks={"generator": enhancer.generator.get_weights()}
+            ).load()
 
+    reads_per_contact = duplication.overall * source.count_factor
     record = run_record("enhanced map", source, options.chromosomes, resolution.distance) | {
         "model": {
             "name": model.path.name,
@@ -123,11 +131,12 @@ def enhance_resolution(
         "integer": bool(options.integer),
         "balanced": bool(options.balance),
         "seed": int(options.seed),
-        "reads_per_contact": duplication.overall * source.count_factor,
+        "reads_per_contact": reads_per_contact,
         "check": report_check(trials, duplication) if trials else None,
         "adaptation": adaptation,
+        "sd": enhancer.has_sd,
     }
-    pixels = _estimates(resolution, enhancer, fitted, runner)
+    pixels = _estimates(resolution, enhancer, fitted, reads_per_contact, runner)
     _write(path, group, source, pixels, options, record)
     return fitted, record
 
@@ -136,6 +145,7 @@ def _estimates(
     resolution: Resolution,
     enhancer: Enhancer,
     fitted: Mapping[Chromosome, FittedChromosome],
+    reads_per_contact: float,
     runner: Runner,
 ) -> Iterator[Pixels]:
     """Yield the whole map's pixels, with estimates in the bands of the fitted chromosomes."""
@@ -144,19 +154,30 @@ def _estimates(
 
     def estimate(unit: list[Stretch]) -> list[np.ndarray]:
         own = [s for s in unit if s.chromosome in fitted and fitted[s.chromosome].is_covered(s)]
-        made = enhancer.estimate_all([(fitted[s.chromosome], s.start, s.stop) for s in own])
-        rates = {stretch: np.zeros((stretch.n_bins, 0), np.float32) for stretch in unit}
-        for stretch, band in zip(own, made, strict=True):
-            band = band[:, : min(distance + 1, stretch.chromosome.n_bins)]
-            # Deeper sequencing would show an outlier too, so it goes back into its own pixel.
-            outliers = fitted[stretch.chromosome].outliers
-            rates[stretch] = compressible(add_outliers(band, stretch.start, outliers) * factor)
-        return list(rates.values())
+        made = enhancer.estimate_with_sd([(fitted[s.chromosome], s.start, s.stop) for s in own])
+        results = {s: np.zeros((1 + enhancer.has_sd, s.n_bins, 0), np.float32) for s in unit}
+        for stretch, bands in zip(own, made, strict=True):
+            bands = bands[..., : min(distance + 1, stretch.chromosome.n_bins)]
+            _restore_outliers(bands, stretch.start, fitted[stretch.chromosome])
+            results[stretch] = compressible(bands if factor == 1 else bands * factor)
+        return list(results.values())
 
     stretches = split(source.chromosomes, stretch_length(distance))
-    for stretch, rates in runner.map_units("Enhancing", estimate, stretches):
+    for stretch, bands in runner.map_units("Enhancing", estimate, stretches):
         for rows in source.rows(stretch.offset, stretch.offset + stretch.n_bins):
-            yield overlay(rows, rates[rows.first - stretch.offset : rows.stop - stretch.offset])
+            yield overlay(
+                rows,
+                bands[:, rows.first - stretch.offset : rows.stop - stretch.offset],
+                reads_per_contact,
+            )
+
+
+def _restore_outliers(bands: np.ndarray, start: int, fitted: FittedChromosome) -> None:
+    """Put outliers back into their own pixels, since deeper sequencing would show them too."""
+    add_outliers(bands[0], start, fitted.outliers)
+    if len(bands) > 1 and len(fitted.outliers.rows):
+        excess = add_outliers(np.zeros_like(bands[1]), start, fitted.outliers)
+        np.hypot(bands[1], np.sqrt(excess * np.float32(fitted.reads_per_contact)), bands[1])
 
 
 def _write(
@@ -168,8 +189,11 @@ def _write(
     record: dict[str, Any],
 ) -> None:
     """Scale and round the estimates as asked, and store them with the input's metadata."""
+    scaled = ["count", "sd"] if record["sd"] else ["count"]
     if options.scale != 1:
-        pixels = (run | {"count": run["count"] * np.float32(options.scale)} for run in pixels)
+        pixels = (
+            run | {name: run[name] * np.float32(options.scale) for name in scaled} for run in pixels
+        )
     if options.integer:
         pixels = map(partial(whole_counts, rng=np.random.default_rng(options.seed)), pixels)
     count_type = ESTIMATE_DTYPE if options.integer else np.dtype("f4")
@@ -178,7 +202,8 @@ def _write(
         path,
         source.bins,
         pixels,
-        {"count": count_type, OBSERVED_COLUMN: source.count_dtype},
+        dict.fromkeys(scaled, np.dtype("f4"))
+        | {"count": count_type, OBSERVED_COLUMN: source.count_dtype},
         assembly=source.assembly,
         metadata=kept | {METADATA_KEY: record},
         group=group,
@@ -186,13 +211,16 @@ def _write(
     )
 
 
-def overlay(observed: Rows, rates: np.ndarray) -> Pixels:
-    """Return rows of an enhanced map: ``rates`` where positive, and the observed count elsewhere.
+def overlay(observed: Rows, bands: np.ndarray, reads_per_contact: float = 1) -> Pixels:
+    """Return rows of an enhanced map: the estimate where there is one, and else the count.
 
-    ``rates`` is the band of the same rows as ``observed``.
+    ``bands`` has the rates of the same rows as ``observed``, and may have their sd after them.
     """
-    columns = _pixels.overlay(*observed, np.ascontiguousarray(rates))
-    return dict(zip(("bin1_id", "bin2_id", "count", OBSERVED_COLUMN), columns, strict=True))
+    rates, sd, *_ = *map(np.ascontiguousarray, bands), None
+    columns = _pixels.overlay(*observed, rates, sd, reads_per_contact)
+    if sd is not None:
+        columns[-1] = compressible(columns[-1], SD_BITS)
+    return dict(zip(("bin1_id", "bin2_id", "count", OBSERVED_COLUMN, "sd"), columns, strict=False))
 
 
 def whole_counts(pixels: Pixels, rng: np.random.Generator) -> Pixels:

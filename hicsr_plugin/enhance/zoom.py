@@ -54,7 +54,7 @@ def _coarsen(source: ContactMap, size: int, balance: bool) -> None:
     ends = source.bins["end"][np.roll(is_first, -1)].to_numpy()
     bins = source.bins[is_first].assign(end=ends).reset_index(drop=True)
     record = source.metadata[METADATA_KEY]
-    record = {"coarsened_from": record["bin_size"], **record, "bin_size": size}
+    record = {"coarsened_from": record["bin_size"], **record, "bin_size": size, "sd": False}
     # Whole estimates keep the type that marks them. Summed reads may need a wider one.
     columns = {"count": source.store.columns["count"], OBSERVED_COLUMN: np.dtype("i8")}
     write_cooler(

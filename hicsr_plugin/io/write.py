@@ -163,9 +163,9 @@ def _write_weights(root: h5py.Group, weights: np.ndarray, attributes: dict[str, 
         )
 
 
-def compressible(values: np.ndarray) -> np.ndarray:
-    """Round to float32 with a relative error of at most 0.013%, which compresses much better."""
-    step = 1 << (23 - KEPT_MANTISSA_BITS)
+def compressible(values: np.ndarray, kept_bits: int = KEPT_MANTISSA_BITS) -> np.ndarray:
+    """Round to float32 with fewer bits, which compresses much better. By default within 0.013%."""
+    step = 1 << (23 - kept_bits)
     bits = values.astype(np.float32, copy=False).view(np.int32)
     return ((bits + step // 2) & -step).view(np.float32)
 

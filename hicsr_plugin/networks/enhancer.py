@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -86,30 +86,42 @@ class Enhancer(ABC):
 
     generator: Any
     header: dict[str, Any]
+    networks: dict[str, Any]
+    """The generator, and any networks that go with it, by their names in a model file."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the header and the current weights, from which a worker rebuilds the network."""
-        return _rebuilt, (type(self), self.header, self.generator.get_weights())
+        weights = {name: network.get_weights() for name, network in self.networks.items()}
+        return build_enhancer, (type(self), self.header, weights)
 
     def estimate(self, fitted: FittedChromosome, start: int, stop: int) -> np.ndarray:
         """Return the rates of rows ``start`` to ``stop``, whatever other rows are asked for."""
         return self.estimate_all([(fitted, start, stop)])[0]
 
+    @property
+    def has_sd(self) -> bool:
+        """Whether the model has been trained to state its errors."""
+        return "errors" in self.networks
+
     def estimate_all(self, requests: Sequence[Request]) -> list[np.ndarray]:
         """Return `estimate` for each request. Short ones cost far less together."""
+        return [bands[0] for bands in self.estimate_with_sd(requests)]
+
+    def estimate_with_sd(self, requests: Sequence[Request]) -> list[np.ndarray]:
+        """Return a stack of bands for each request: the rates, and their sd if it `has_sd`."""
         results, covered, targets = [], [], []
         for fitted, start, stop in requests:
-            results.append(np.zeros((stop - start, len(fitted.expected.decay)), np.float32))
+            shape = 1 + self.has_sd, stop - start, len(fitted.expected.decay)
+            results.append(np.zeros(shape, np.float32))
             if len(rows := np.flatnonzero(window(fitted.expected.coverage, start, stop))):
                 covered.append((fitted, start + int(rows[0]), start + int(rows[-1]) + 1))
-                targets.append(results[-1][rows[0] : rows[-1] + 1])
-        for target, rates in zip(targets, self._rates(covered), strict=True):
-            target[:] = rates
+                targets.append(results[-1][:, rows[0] : rows[-1] + 1])
+        self._fill(covered, targets)
         return results
 
     @abstractmethod
-    def _rates(self, requests: Sequence[Request]) -> list[np.ndarray]:
-        """Return the rates of each request, whose first and last bins are known to hold reads."""
+    def _fill(self, requests: Sequence[Request], targets: Sequence[np.ndarray]) -> None:
+        """Write each request's bands to its target. Its first and last bins hold reads."""
 
 
 def _require_backend() -> None:
@@ -117,62 +129,77 @@ def _require_backend() -> None:
     start_backend(1, usable_cores())
 
 
-def _rebuilt(
-    kind: Callable[[dict[str, Any]], Enhancer], header: dict[str, Any], weights: list[np.ndarray]
+def build_enhancer(
+    kind: Callable[[dict[str, Any], Collection[str]], Enhancer],
+    header: dict[str, Any],
+    weights: Mapping[str, list[np.ndarray]],
 ) -> Enhancer:
+    """Build an enhancer with the networks that there are weights for."""
     with _building:
-        model = kind(header)
-    model.generator.set_weights(weights)
-    return model
+        enhancer = kind(header, weights.keys())
+    for name, network in enhancer.networks.items():
+        network.set_weights(weights[name])
+    return enhancer
 
 
 class UNetEnhancer(Enhancer):
     """The default generator. Its tiles overlap by its receptive field, so they leave no seams."""
 
-    def __init__(self, header: dict[str, Any]) -> None:
-        """Build a generator of the header's shape."""
+    def __init__(self, header: dict[str, Any], names: Collection[str] = ()) -> None:
+        """Build a generator of the header's shape, and the other networks that are named."""
         _require_backend()
+        from hicsr_plugin.networks.errors import ErrorNetwork
         from hicsr_plugin.networks.unet import Generator
 
         self.header, self.generator = header, Generator(**header["shape"])
-        self._call = compiled(self.generator, [(None, None, None)] * 2 + [(None, None)] * 2)
+        self.networks = {"generator": self.generator}
+        if "errors" in names:
+            self.networks["errors"] = ErrorNetwork(self.generator)
+        self._call = compiled(self._bands, [(None, None, None)] * 2 + [(None, None)] * 2)
         self._batcher = Batcher()
 
-    def _rates(self, requests: Sequence[Request]) -> list[np.ndarray]:
+    def _bands(self, inputs: Sequence[Any]) -> list[Any]:
+        posterior = self.generator.posterior(inputs)
+        if not self.has_sd:
+            return [posterior.mean]
+        variance = self.networks["errors"].relative_variance(posterior, inputs[1])
+        return [posterior.mean, posterior.mean * variance**0.5]
+
+    def _fill(self, requests: Sequence[Request], targets: Sequence[np.ndarray]) -> None:
         widths = [len(fitted.expected.decay) for fitted, _, _ in requests]
         rows = [round_up(stop - start) for _, start, stop in requests]
         pixels = int(np.dot(widths, rows))
         least = FEWEST_ROWS * max(widths, default=1)
-        return self._batcher.fitting(partial(self._in_tiles, requests), pixels, least)
+        self._batcher.fitting(partial(self._in_tiles, requests, targets), pixels, least)
 
-    def _in_tiles(self, requests: Sequence[Request], pixels: int) -> list[np.ndarray]:
+    def _in_tiles(
+        self, requests: Sequence[Request], targets: Sequence[np.ndarray], pixels: int
+    ) -> None:
         """Cut tiles of at most ``pixels`` pixels, and run those of one shape together."""
-        results, by_shape = [], defaultdict(list)
-        for fitted, start, stop in requests:
+        by_shape = defaultdict(list)
+        for (fitted, start, stop), target in zip(requests, targets, strict=True):
             width = len(fitted.expected.decay)
-            results.append(np.empty((stop - start, width), np.float32))
             for top in range(start, stop, n_rows := pixels // width):
-                tile = _Tile(fitted, top, results[-1][top - start :][:n_rows])
+                tile = _Tile(fitted, top, target[:, top - start :][:, :n_rows])
                 by_shape[tile.last - tile.first, width].append(tile)
         for (n_rows, width), tiles in by_shape.items():
             for first in range(0, len(tiles), count := max(pixels // (n_rows * width), 1)):
                 batch = tiles[first : first + count]
                 inputs = zip(*(tile.inputs() for tile in batch), strict=True)
-                outputs = np.asarray(self._call(*(np.array(part, np.float32) for part in inputs)))
-                for tile, rates in zip(batch, outputs, strict=True):
-                    tile.store(rates)
-        return results
+                outputs = self._call(*(np.array(part, np.float32) for part in inputs))
+                for tile, *bands in zip(batch, *map(np.asarray, outputs), strict=True):
+                    tile.store(bands)
 
 
 class _Tile:
-    """The rows from ``start`` whose rates fill ``target``, with their context on both sides."""
+    """The rows from ``start`` whose bands fill ``target``, with their context on both sides."""
 
     def __init__(self, fitted: FittedChromosome, start: int, target: np.ndarray) -> None:
         self._fitted, self._start, self._target = fitted, start, target
         # The generator sums each bin's row and column twice, before and after the U-Net. Each sum
         # lets a count affect rows a band's width away, so the context must reach that far too.
         self.first = max(round_up(start - 2 * WINDOW_WIDTH - CONTEXT), 0)
-        last = start + sum(target.shape) + WINDOW_WIDTH + CONTEXT
+        last = start + sum(target.shape[1:]) + WINDOW_WIDTH + CONTEXT
         self.last = round_up(min(last, len(fitted.expected.coverage)))
 
     def inputs(self) -> Inputs:
@@ -181,10 +208,11 @@ class _Tile:
         counts = fitted.read(*rows, len(fitted.expected.decay))
         return Inputs.of(counts, fitted.expected.rows(*rows), fitted.reads_per_contact)
 
-    def store(self, rates: np.ndarray) -> None:
+    def store(self, bands: Sequence[np.ndarray]) -> None:
         """Write the generator's output to the target, in reads and without the context."""
         scale = np.float32(self._fitted.reads_per_contact) * (self._fitted.expected.decay > 0)
-        np.multiply(rates[self._start - self.first :][: len(self._target)], scale, self._target)
+        for band, target in zip(bands, self._target, strict=True):
+            np.multiply(band[self._start - self.first :][: len(target)], scale, target)
 
 
 def _fill_diagonals(counts: np.ndarray, expected: Expected) -> tuple[np.ndarray, np.ndarray]:
@@ -208,18 +236,20 @@ def _fill_diagonals(counts: np.ndarray, expected: Expected) -> tuple[np.ndarray,
 class HicGanEnhancer(Enhancer):
     """hicGAN's generator, on the published grid of tiles that do not overlap."""
 
-    def __init__(self, header: dict[str, Any]) -> None:
+    def __init__(self, header: dict[str, Any], names: Collection[str] = ()) -> None:
         """Build a generator of the header's shape."""
         _require_backend()
         from hicsr_plugin.networks import hicgan
 
         self.header, self.generator = header, hicgan.generator(**header["shape"])
+        self.networks = {"generator": self.generator}
         self._call = compiled(self.generator, [(None, TILE, TILE, 1)])
         self._ratio = float(header["depth_ratio"])
         self._batcher = Batcher(TILES_PER_CALL)
 
-    def _rates(self, requests: Sequence[Request]) -> list[np.ndarray]:
-        return [self._rows(*request) for request in requests]
+    def _fill(self, requests: Sequence[Request], targets: Sequence[np.ndarray]) -> None:
+        for request, target in zip(requests, targets, strict=True):
+            target[0] = self._rows(*request)
 
     def _rows(self, fitted: FittedChromosome, start: int, stop: int) -> np.ndarray:
         width = len(fitted.expected.decay)

@@ -103,8 +103,9 @@ class Examples:
     with_unseen: bool = False
 
     def draw(self, index: int) -> Batch:
-        """Return the generator's `Inputs`, each pixel's weight, and the target rates.
+        """Return the generator's `Inputs`, each pixel's weight, its target, and the target's noise.
 
+        The noise is what one held-back read adds to the target, and is 0 for a true rate.
         ``with_unseen`` adds reads that are independent of the input, at `UNSEEN_DEPTH`.
         """
         rng = np.random.default_rng([self.seed, index])
@@ -115,7 +116,7 @@ class Examples:
             if not counts[:, REFERENCE_DISTANCE:].any():
                 continue
             scale = scale / copies
-            targets = [target * scale]
+            targets = [target * scale, np.broadcast_to(0 if is_simulated else scale, target.shape)]
             if self.with_unseen:
                 share = np.minimum(UNSEEN_DEPTH * scale, 1)
                 reads = rng.poisson(share * target) if is_simulated else rng.binomial(target, share)

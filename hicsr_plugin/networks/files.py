@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,16 @@ import numpy as np
 
 from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.io.outputs import atomic_outputs
-from hicsr_plugin.networks.enhancer import Enhancer, HicGanEnhancer, UNetEnhancer
+from hicsr_plugin.networks.enhancer import Enhancer, HicGanEnhancer, UNetEnhancer, build_enhancer
 
 DEFAULT_MODEL = Path(__file__).with_name("default_model.npz")
 # The enhancer for each value of a model file's "preset".
-MODELS: dict[str, Callable[[dict[str, Any]], Enhancer]] = {
+MODELS: dict[str, Callable[[dict[str, Any], Collection[str]], Enhancer]] = {
     "default": UNetEnhancer,
     "hicgan": HicGanEnhancer,
 }
-FORMAT_VERSION = 1
+# The version that each kind of file is written in. Earlier ones are read too.
+FORMAT_VERSIONS = {"model": 1, "checkpoint": 2, "loop model": 1}
 
 
 @dataclass(frozen=True)
@@ -28,27 +29,31 @@ class ModelFile:
 
     path: Path
     header: dict[str, Any]
-    weights: list[np.ndarray]
+    networks: dict[str, list[np.ndarray]]
+    """The weights of the ``generator``, and of any networks that go with it."""
     sha256: str
+
+    @property
+    def weights(self) -> list[np.ndarray]:
+        """The generator's weights."""
+        return self.networks["generator"]
 
     @classmethod
     def read(cls, path: Path = DEFAULT_MODEL) -> "ModelFile":
         """Read a model, or raise `InputError`."""
         header, arrays = load_archive(path, "model")
-        weights = arrays.get("generator", [])
+        weights = [array for group in arrays.values() for array in group]
         is_sound = all(w.dtype.kind == "f" and np.isfinite(w).all() for w in weights)
         if str(header.get("preset")) not in MODELS or not is_sound:
             raise InputError(f"{path} is damaged, or from a newer hicsr_plugin")
-        return cls(path, header, weights, hashlib.sha256(path.read_bytes()).hexdigest())
+        return cls(path, header, arrays, hashlib.sha256(path.read_bytes()).hexdigest())
 
     def load(self) -> Enhancer:
-        """Build the generator."""
+        """Build the networks."""
         try:
-            model = MODELS[self.header["preset"]](self.header)
-            model.generator.set_weights(self.weights)
+            return build_enhancer(MODELS[self.header["preset"]], self.header, self.networks)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{self.path} is damaged: its weights do not fit its shape") from error
-        return model
 
 
 def save_archive(
@@ -56,7 +61,7 @@ def save_archive(
 ) -> None:
     """Write a model or a checkpoint, whole or not at all."""
     sizes = {name: len(group) for name, group in groups.items()}
-    described = {"format": kind, "format_version": FORMAT_VERSION, **header, "arrays": sizes}
+    described = {"format": kind, **header, "format_version": FORMAT_VERSIONS[kind], "arrays": sizes}
     arrays: dict[str, Any] = {
         f"{name}/{index}": array
         for name, group in groups.items()
@@ -74,7 +79,8 @@ def load_archive(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, list[
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
             header = json.loads(file["header"].item())
             found, version = header["format"], header["format_version"]
-            sizes = header.pop("arrays") if (found, version) == (kind, FORMAT_VERSION) else {}
+            is_known = found == kind and version in range(1, FORMAT_VERSIONS[kind] + 1)
+            sizes = header.pop("arrays") if is_known else {}
             groups = {n: [file[f"{n}/{i}"] for i in range(size)] for n, size in sizes.items()}
     except PermissionError:
         raise
@@ -85,6 +91,6 @@ def load_archive(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, list[
         ) from error
     if found != kind:
         raise InputError(f"{path} is a {found}, not a {kind}")
-    if version != FORMAT_VERSION:
+    if not is_known:
         raise InputError(f"{path} has format version {version}; upgrade hicsr_plugin to read it")
     return header, groups

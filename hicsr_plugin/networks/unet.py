@@ -50,7 +50,7 @@ class Generator(keras.Model):
     ) -> None:
         """``channels`` are those of the U-Net's levels; ``precision`` is its dtype policy."""
         super().__init__(dtype="float32")
-        self.shape = {
+        self.shape: dict[str, Any] = {
             "channels": list(channels),
             "bin_channels": bin_channels,
             "head_channels": head_channels,

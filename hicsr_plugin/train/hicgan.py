@@ -42,7 +42,7 @@ def plan_hicgan(
         "depth_ratio": tiles.ratio,
         "raw_validation": float(np.mean((held_out.low - held_out.deep) ** 2)),
     }
-    return Plan(network, [phase], header)
+    return Plan([phase], header)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Tiles:
 class HicGanPhase:
     """Adversarial loss alone, validated by the mean squared error of normalised tiles."""
 
-    name = "adversarial"
+    name, group = "adversarial", "generator"
 
     def __init__(
         self,
@@ -100,6 +100,7 @@ class HicGanPhase:
         """Train a generator and a discriminator for ``steps`` at a constant rate."""
         self.steps, self.draw = steps, partial(tiles.draw, batch_size, seed)
         self._generator, self._discriminator = networks
+        self.network = self._generator
         self._held_out, self._rate, self._batcher = held_out, rate, Batcher(batch_size)
         adam = partial(keras.optimizers.Adam, beta_1=0.9)
         self._adversarial = AdversarialStep(

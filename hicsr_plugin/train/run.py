@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 # A resumed run may differ in these and in nothing else.
-FREE_SETTINGS = ("steps", "adversarial_steps", "report_every")
+FREE_SETTINGS = ("steps", "error_steps", "adversarial_steps", "report_every")
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ def train_model(
         preset: ``"default"``, ``"finetune"`` to start from the shipped model, or ``"hicgan"`` for
             the published method.
         threads: By default the usable cores.
-        **settings: Those that differ from the preset's, of ``steps``, ``adversarial_steps``,
+        **settings: Those that differ from the preset's, of ``steps``, ``error_steps``,
+            ``adversarial_steps``,
             ``batch_size``, ``rate``, ``residual_blocks``, ``discriminator_blocks``,
             ``simulated_share``, ``seed`` and ``report_every``.
 
@@ -135,7 +136,7 @@ def _build(
     workers = max(cores - 2, 1) if device.is_gpu and not is_hicgan else 1
     identity, hardware = _identity(settings, data), f"{device.description}, {precision}"
     return plan, Trainer(
-        plan.generator, checkpoint, identity, settings.report_every, workers, hardware, is_finetune
+        checkpoint, identity, settings.report_every, workers, hardware, is_finetune
     )
 
 
@@ -147,10 +148,21 @@ def _identity(settings: TrainingSettings, data: TrainingData) -> dict[str, Any]:
 
 
 def _write_results(files: _Files, plan: "Plan", run: dict[str, Any], progress: "Progress") -> None:
-    """Write the best generator of the latest phase, and the table and the plot of the losses."""
+    """Write the best networks so far, and the table and the plot of the losses."""
     header = {**plan.header, "training": {**run, "history": progress.history}}
-    best = progress.best[progress.history[-1]["phase"]]
-    save_archive(files.model, "model", header, {"generator": best})
+    # A later phase's network is of no use until that phase has ended.
+    last = progress.history[-1]
+    finished = [
+        p
+        for p in plan.phases
+        if p.name in progress.best and (p.name != last["phase"] or last["step"] == p.steps)
+    ]
+    best = {
+        p.group: progress.best[p.name]
+        for p in (plan.phases[0], *finished)
+        if p.group in plan.stored
+    }
+    save_archive(files.model, "model", header, best)
     history = pd.DataFrame(progress.history)
     with atomic_outputs([files.log, files.plot]) as (table, plot):
         history.to_csv(table, sep="\t", index=False, float_format="%.5g")

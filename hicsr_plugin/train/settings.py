@@ -8,6 +8,7 @@ from hicsr_plugin.core.errors import InputError, require_between
 # The lowest and highest value of each setting that a user may change.
 LIMITS = {
     "steps": (1, 1e9),
+    "error_steps": (0, 1e9),
     "adversarial_steps": (0, 1e9),
     "batch_size": (1, 4096),
     "rate": (1e-9, 1),
@@ -35,6 +36,8 @@ class TrainingSettings:
     simulated_share: float | None
     seed: int = 0
     report_every: int = 100
+    error_steps: int | None = 0
+    """Steps of the error phase; 0 is a quarter of ``steps``."""
 
     @classmethod
     def for_preset(cls, preset: str = "default", **changes: Any) -> "TrainingSettings":
@@ -57,5 +60,5 @@ class TrainingSettings:
 PRESETS = {
     "default": TrainingSettings("default", 6000, 300, 4, 1.5e-3, None, 3, 0.5),
     "finetune": TrainingSettings("finetune", 600, 0, 4, 3e-4, None, 3, 0.25),
-    "hicgan": TrainingSettings("hicgan", None, 20_000, 128, 1e-4, 5, 3, None),
+    "hicgan": TrainingSettings("hicgan", None, 20_000, 128, 1e-4, 5, 3, None, error_steps=None),
 }

@@ -26,6 +26,10 @@ class Phase(Protocol):
 
     name: str
     steps: int
+    network: keras.Model
+    """The network that the phase trains. The best weights of earlier phases are in place."""
+    group: str
+    """The name of that network in a model file."""
 
     @property
     def draw(self) -> Callable[[int], Batch]:
@@ -38,21 +42,22 @@ class Phase(Protocol):
         """Return the generator's error on held-out data."""
 
     def variables(self) -> Sequence[keras.Variable]:
-        """Return what a checkpoint must hold, besides the generator."""
+        """Return what a checkpoint must hold, besides the phase's network."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A new generator, the phases that train it, and what its model file must say of it."""
+    """The phases that train a new model, and what its file must say of it."""
 
-    generator: keras.Model
     phases: list[Phase]
     header: dict[str, Any]
+    stored: Sequence[str] = ("generator",)
+    """The networks that are trained well enough to go into the model file."""
 
 
 @dataclass
 class Progress:
-    """How far training has come, and each phase's generator of lowest validation error."""
+    """How far training has come, and each phase's weights of lowest validation error."""
 
     history: list[dict[str, Any]] = field(default_factory=list)
     best: dict[str, list[np.ndarray]] = field(default_factory=dict)
@@ -68,9 +73,8 @@ class Progress:
 
 @dataclass(frozen=True)
 class Trainer:
-    """Runs phases on a generator. ``identity`` is what a checkpoint must match to be resumed."""
+    """Runs phases in turn. ``identity`` is what a checkpoint must match to be resumed."""
 
-    generator: keras.Model
     checkpoint: Path
     identity: Mapping[str, Any]
     report_every: int
@@ -84,8 +88,6 @@ class Trainer:
         progress = self._resume(phases)
         for number, phase in enumerate(phases):
             if not progress.rows(phase.name):
-                if number > 0:
-                    self.generator.set_weights(progress.best[phases[number - 1].name])
                 self._record(progress, phase, 0, [])
             remaining = range(progress.rows(phase.name)[-1]["step"], phase.steps)
             losses = []
@@ -100,8 +102,9 @@ class Trainer:
                         yield progress
             if number == 0 and self._has_diverged(progress, phase):
                 raise self._diverged(phase.steps)
-        if steps := [(p.name, n) for p in phases if (n := progress.best_row(p.name)["step"])]:
-            log.info("Keeping %s step %d, which validates best", *steps[-1])
+            phase.network.set_weights(progress.best[phase.name])
+        if step := progress.best_row(phases[0].name)["step"]:
+            log.info("Keeping %s step %d, which validates best", phases[0].name, step)
         else:
             log.warning("Training did not improve on its start, so the model is left as it was")
         yield progress
@@ -126,7 +129,7 @@ class Trainer:
             name: float(np.mean([row[name] for row in losses])) for name in (losses or [{}])[0]
         }
         figures["validation"] = phase.validate()
-        weights = self.generator.get_weights()
+        weights = phase.network.get_weights()
         if not all(np.isfinite(values).all() for values in (*figures.values(), *weights)):
             raise self._diverged(step)
         row = {"phase": phase.name, "step": step, **figures, "hardware": self.hardware}
@@ -138,7 +141,7 @@ class Trainer:
 
     def _save(self, progress: Progress, phase: Phase) -> None:
         groups = {f"best {name}": weights for name, weights in progress.best.items()}
-        groups["generator"] = self.generator.get_weights()
+        groups["generator"] = phase.network.get_weights()
         groups["phase"] = [variable.numpy() for variable in phase.variables()]
         header = {"identity": self.identity, "history": progress.history}
         save_archive(self.checkpoint, "checkpoint", header, groups)
@@ -150,6 +153,9 @@ class Trainer:
         changed = [
             key for key, value in self.identity.items() if header["identity"].get(key) != value
         ]
+        is_old = header["format_version"] == 1 and phases[0].name == "likelihood"
+        if is_old:
+            _drop_old_adversarial_phase(header, groups)
         last = header["history"][-1]
         current = [phase for phase in phases if phase.name == last["phase"]]
         # The phase under way may be given more steps, but a finished one must keep its length.
@@ -162,9 +168,30 @@ class Trainer:
                 f"{self.checkpoint} is from a run that differs in {', '.join(changed)}; "
                 "delete it to start afresh, or choose another output name"
             )
-        self.generator.set_weights(groups.pop("generator"))
-        for variable, value in zip(current[0].variables(), groups.pop("phase"), strict=True):
-            variable.assign(value)
+        if is_old:
+            _rescale_old_validation(header["history"], groups["best likelihood"], phases[0])
+        current[0].network.set_weights(groups.pop("generator"))
+        if state := groups.pop("phase"):
+            for variable, value in zip(current[0].variables(), state, strict=True):
+                variable.assign(value)
         log.info("Resuming after %s step %d", last["phase"], last["step"])
         best = {name.removeprefix("best "): weights for name, weights in groups.items()}
         return Progress(header["history"], best)
+
+
+def _drop_old_adversarial_phase(header: dict[str, Any], groups: dict[str, Any]) -> None:
+    """In version 1 the adversarial phase went on training the generator. Keep what it reached."""
+    if "best adversarial" in groups:
+        groups["generator"] = groups["best likelihood"] = groups.pop("best adversarial")
+        groups["phase"] = []
+        header["history"] = [row for row in header["history"] if row["phase"] == "likelihood"]
+
+
+def _rescale_old_validation(
+    history: list[dict[str, Any]], best: list[np.ndarray], phase: Phase
+) -> None:
+    """Version 1 validated on other examples, so put its errors on the scale of today's."""
+    phase.network.set_weights(best)
+    factor = phase.validate() / min(row["validation"] for row in history)
+    for row in history:
+        row["validation"] *= factor
