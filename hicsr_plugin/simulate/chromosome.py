@@ -230,6 +230,9 @@ def _blocks(recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
     """Return two levels of flat domains, and a checkerboard that may share their edges."""
     n_bins = recipe.n_bins + recipe.width
     edges = np.cumsum(4 + rng.gamma(2, recipe.site_spacing * rng.uniform(0.2, 1.2), n_bins))
+    if recipe.circular:
+        # If a domain began at the origin, joining it to the last one would make it unusually long.
+        edges -= rng.uniform(0.25, 0.5) * edges[-1]
     result = np.zeros((recipe.n_bins, recipe.width), np.float32)
     for kept in (edges, edges[rng.random(n_bins) < 0.35]):
         domain = _segments(recipe, kept)

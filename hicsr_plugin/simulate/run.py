@@ -7,13 +7,14 @@ import cooler
 import numpy as np
 import pandas as pd
 
-from hicsr_plugin.core.band import band_pixels
+from hicsr_plugin.core.band import Pixels, band_pixels
 from hicsr_plugin.core.errors import InputError, StrPath, check_seed
 from hicsr_plugin.core.limits import BYTES_PER_BIN, require_disk, require_memory
 from hicsr_plugin.io.outputs import atomic_outputs, format_record, plain_path
 from hicsr_plugin.io.store import METADATA_KEY
 from hicsr_plugin.io.write import anchor_table, compressible, cooler_writer, write_intervals
 from hicsr_plugin.simulate.chromosome import simulate
+from hicsr_plugin.simulate.reads import draw_reads
 from hicsr_plugin.simulate.recipe import Recipe
 
 # Cooler stores positions as 32-bit integers.
@@ -31,6 +32,8 @@ class Simulation:
     rates: Path
     loops: Path
     boundaries: Path
+    junctions: Path | None = None
+    """Written only if the recipe has rearrangements."""
 
 
 def simulate_map(
@@ -46,7 +49,8 @@ def simulate_map(
 
     Args:
         output: The .cool of reads. ``NAME.rates.cool``, ``NAME.loops.bedpe`` and
-            ``NAME.boundaries.bed`` go beside it.
+            ``NAME.boundaries.bed`` go beside it, and ``NAME.junctions.bedpe`` if the recipe has
+            rearrangements.
         recipe: The length, depth and features of each chromosome.
         n_chromosomes: They are named ``chr1``, ``chr2`` and so on.
         bin_size: In bp. It sets the coordinates only.
@@ -70,17 +74,22 @@ def simulate_map(
             f"a simulated genome may have at most {MOST_CHROMOSOMES:,} chromosomes, {MOST_BINS:,} "
             f"bins and {MOST_PIXELS:,} pixels (bins times width); ask for fewer"
         )
-    need = WORKING_BYTES * recipe.n_bins * recipe.width + BYTES_PER_BIN * n_bins
+    # Sorting a circle's pixels and drawing reads from cells take up to twice the memory.
+    working = WORKING_BYTES * (2 if recipe.circular or recipe.cells else 1)
+    need = working * recipe.n_bins * recipe.width + BYTES_PER_BIN * n_bins
     require_memory(need, "give fewer --bins or a smaller --width")
     path = plain_path(output)
     stem = path.name.removesuffix(".cool")
-    endings = (".rates.cool", ".loops.bedpe", ".boundaries.bed")
+    endings = [".rates.cool", ".loops.bedpe", ".boundaries.bed"]
+    if recipe.has_rearrangements:
+        endings.append(".junctions.bedpe")
     paths = [path, *(path.parent / (stem + ending) for ending in endings)]
     sizes = {f"chr{number + 1}": recipe.n_bins * bin_size for number in range(n_chromosomes)}
     bins = cooler.binnify(pd.Series(sizes), bin_size)
     record = format_record("simulation")
     metadata = {METADATA_KEY: {**record, **asdict(recipe), "seed": seed, "replicate": replicate}}
-    loops, boundaries, rng = [], [], np.random.default_rng([seed, 0, 1 + replicate])
+    loops, boundaries, junctions = [], [], []
+    rng = np.random.default_rng([seed, 0, 1 + replicate])
     with (
         atomic_outputs(paths) as files,
         cooler_writer(files[0], bins, {"count": "i4"}, metadata=metadata) as write_reads,
@@ -89,10 +98,24 @@ def simulate_map(
         require_disk(STORED_BYTES * n_chromosomes * pixels, files[0].parent, "ask for fewer bins")
         for number, offset in enumerate(range(0, len(bins), recipe.n_bins)):
             truth = simulate(recipe, np.random.default_rng([seed, number]))
-            write_reads(band_pixels(rng.poisson(truth.rates), offset))
-            write_rates(band_pixels(compressible(truth.rates), offset))
+            write_reads(_pixels(draw_reads(truth.rates, recipe, rng), offset, recipe))
+            write_rates(_pixels(compressible(truth.rates * recipe.count_factor), offset, recipe))
             loops.append(truth.loops + offset)
             boundaries.append(truth.boundaries + offset)
+            junctions.append(truth.junctions + offset)
         write_intervals(files[2], [anchor_table(bins, *np.concatenate(loops).T)])
         write_intervals(files[3], [bins.iloc[np.unique(np.concatenate(boundaries))]])
+        if recipe.has_rearrangements:
+            write_intervals(files[4], [anchor_table(bins, *np.concatenate(junctions).T)])
     return Simulation(*paths)
+
+
+def _pixels(band: np.ndarray, offset: int, recipe: Recipe) -> Pixels:
+    """Return a band's pixels in a cooler's order. Those across an origin go to the corner."""
+    pixels = band_pixels(band, offset)
+    if not recipe.circular:
+        return pixels
+    start, end = pixels["bin1_id"], offset + (pixels["bin2_id"] - offset) % recipe.n_bins
+    first, second = np.minimum(start, end), np.maximum(start, end)
+    order = np.lexsort((second, first))
+    return {"bin1_id": first[order], "bin2_id": second[order], "count": pixels["count"][order]}

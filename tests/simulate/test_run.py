@@ -53,3 +53,26 @@ def test_an_absurd_genome_is_refused_before_any_work(tmp_path, recipe, count):
     with pytest.raises(InputError, match="at most 100,000 chromosomes"):
         simulate_map(tmp_path / "a.cool", recipe, n_chromosomes=count)
     assert names(tmp_path) == []
+
+
+def test_a_circular_map_has_pixels_in_the_corner_of_each_chromosome(tmp_path):
+    recipe = Recipe(50, 12, circular=True, gaps=0)
+    files = simulate_map(tmp_path / "a.cool", recipe, n_chromosomes=2)
+    rates, truth = dense(files.rates), draw_truth(recipe, np.random.default_rng([0, 1]))
+    rows, distances = np.indices(truth.rates.shape)
+    assert np.allclose(rates[50 + rows, 50 + (rows + distances) % 50], truth.rates, rtol=1e-3)
+    assert dense(files.counts)[0, 49] > 0 and not rates[:50, 50:].any()
+    assert files.junctions is None and len(names(tmp_path)) == 4
+
+
+def test_hicsimulate_writes_junctions_and_rates_on_the_counts_scale(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    options = "--bins 500 --chromosomeCount 2 --deletions 2 --countFactor 3 --cells 9 --circular"
+    simulate.main(["-o", "a.cool", *options.split()])
+    assert "a.boundaries.bed and a.junctions.bedpe" in capsys.readouterr().out
+    counts, rates = dense("a.cool"), dense("a.rates.cool")
+    assert not (counts % 3).any() and counts.sum() == pytest.approx(rates.sum(), rel=0.02)
+    junctions = pd.read_table("a.junctions.bedpe")
+    assert junctions["chrom2"].tolist() == ["chr1", "chr2"]
+    left, right = 500 + junctions.loc[1, ["start1", "start2"]] // 10_000
+    assert not counts[left + 1 : right].any() and rates[left, right] > 24
