@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from hicsr_plugin.call.design import Design
+from hicsr_plugin.call.extent import with_reads
 from hicsr_plugin.core.errors import InputError, StrPath
 from hicsr_plugin.core.genome import Chromosome, Genome, Stretch
 from hicsr_plugin.io.contact_map import ContactMap
@@ -20,7 +21,7 @@ from hicsr_plugin.mixture.priors import check_names
 from hicsr_plugin.mixture.settings import Settings, component_names
 from hicsr_plugin.tracks.annotation import Annotation
 from hicsr_plugin.tracks.covariates import read_covariate
-from hicsr_plugin.tracks.text import opened
+from hicsr_plugin.tracks.files import TrackFile, text_blocks
 
 NAMED_COVARIATES = ("gc", "te", "accessibility")
 PRIOR_COLUMNS = ("component", "coefficient", "mean", "sd")
@@ -30,6 +31,9 @@ PRIOR_COLUMNS = ("component", "coefficient", "mean", "sd")
 class CallOptions:
     """The keyword arguments of `call_loops` and `call_contacts`.
 
+    A track may be named as ``FILE::COLUMN``, by number or title, to average that column, or as
+    ``FILE::intervals`` to count its rows. ``FILE::cropped`` lets any file run past the map's end.
+
     Attributes:
         resolution: The bin size to take from a file that has several; by default the nearest to
             10 kb.
@@ -38,7 +42,7 @@ class CallOptions:
         max_distance: In bp; by default 200 bins for loops, and every distance for contacts.
         fdr: The false discovery rate of the list.
         gc: A genome as FASTA or 2bit, or a track of GC content.
-        te: Transposable elements as BED, GTF or RepeatMasker output, or a track of their number.
+        te: Transposable elements as BED, GTF or RepeatMasker output, or a bedGraph of their number.
         accessibility: A bigWig or bedGraph, or peaks.
         covariates: Further ones by name: each a file, or None for that column of the map's bins.
         components: From 2 to 6, or ``"auto"`` to choose by DIC. By default 2, or 3 for contacts if
@@ -124,7 +128,7 @@ class CallOptions:
     def inputs(self) -> list[Path]:
         """Every file that is read, beside the map."""
         given = *self.tracks.values(), self.priors, self.tads, self.genes
-        return [Path(path) for path in given if path is not None]
+        return [TrackFile.named(path).path for path in given if path is not None]
 
     @property
     def _named(self) -> dict[str, StrPath]:
@@ -158,22 +162,32 @@ def read_settings(options: CallOptions) -> Settings:
     return settings
 
 
-def read_annotation(genome: Genome, options: CallOptions) -> Annotation:
-    """Read the domains and the genes."""
-    tads, genes = (None if path is None else Path(path) for path in (options.tads, options.genes))
-    return Annotation(genome, tads, genes)
+def read_annotation(source: ContactMap, options: CallOptions) -> Annotation:
+    """Read the domains and the genes, which must lie on a chromosome that is searched."""
+    genome, parts = source.genome, []
+    for chromosome in read_spans(genome, options) if options.tads or options.genes else ():
+        whole, is_cropped = (
+            Stretch.whole(chromosome),
+            genome.is_cropped(genome.number(chromosome.name)),
+        )
+        # The empty bins around a cropped map's reads are no part of it.
+        parts.append((with_reads(source, whole) if is_cropped else None) or whole)
+    return Annotation(genome, options.tads, options.genes, parts)
 
 
 def read_design(source: ContactMap, options: CallOptions) -> Design:
     """Read the covariates."""
-    tracks = {name: read_covariate(name, path, source) for name, path in options.tracks.items()}
+    searched = read_spans(source.genome, options)
+    tracks = {
+        name: read_covariate(name, path, source, searched) for name, path in options.tracks.items()
+    }
     return Design(source.bin_size, tracks)
 
 
 def read_priors(path: Path) -> dict[tuple[str, str], tuple[float, float]]:
     """Return each row's mean and standard deviation. A table of biases is such a file."""
-    with opened(path) as stream:
-        lines = [(number, line.replace('"', "").strip()) for number, line in enumerate(stream, 1)]
+    text = "".join(text_blocks(path)).replace('"', "")
+    lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1)]
     lines = [(n, line) for n, line in lines if line.strip(",;") and not line.startswith("#")]
     first = lines[0][1] if lines else ""
     separator = next((f" *{mark} *" for mark in "\t;," if mark in first), " +")

@@ -11,6 +11,7 @@ import pandas as pd
 
 from hicsr_plugin.call import contacts, loops
 from hicsr_plugin.call.biases import bias_table, fit_record
+from hicsr_plugin.call.extent import searched_record
 from hicsr_plugin.call.options import (
     CallOptions,
     read_annotation,
@@ -125,7 +126,7 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
         running(options.threads, options.progress, options.scheduler, source.files) as runner,
     ):
         bedpe, cool, fit_file, tsv, *drawings = temporary
-        annotation, design = read_annotation(source.genome, options), read_design(source, options)
+        annotation, design = read_annotation(source, options), read_design(source, options)
         if source.is_enhanced:
             log.info("The map is enhanced: calling on the observed counts stored in it")
 
@@ -141,6 +142,7 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
 
         record[mode.name] = write_calls(bedpe, found.calls(), source.bins, annotation)
         record |= found.record | {"annotation": annotation.summary(found.pairs())}
+        record |= searched_record(source, spans.values(), distances)
         record |= fit_record(found.fit, found.tried) if found.fit else {}
         fit_file.write_text(json.dumps(record, indent=2) + "\n")
         biases, warnings = bias_table(found.fit), list(_warnings(record))

@@ -120,6 +120,10 @@ class Genome:
         bins = slice(chromosome.offset, chromosome.offset + chromosome.n_bins)
         return bins, int(self._edges[bins][0, 0]), int(self._edges[bins][-1, 1])
 
+    def is_cropped(self, number: int) -> bool:
+        """Return whether the map shows that it holds only a part of a chromosome."""
+        return self.extent(number)[1] > 0
+
     def require_match(self, path: Path, names: Sequence[str]) -> None:
         """Refuse a file none of whose chromosomes is in the map."""
         if not len(names):

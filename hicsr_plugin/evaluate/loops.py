@@ -13,7 +13,9 @@ from hicsr_plugin.core.genome import CHROMOSOME_SPACING
 from hicsr_plugin.core.limits import DEFAULT_DISTANCE_BINS, SHORTEST_LOOP
 from hicsr_plugin.evaluate.maps import DEEP
 from hicsr_plugin.io.contact_map import ContactMap
-from hicsr_plugin.tracks.intervals import BED, BEDPE, read_intervals
+from hicsr_plugin.tracks.files import TrackFile
+from hicsr_plugin.tracks.intervals import BED, BEDPE, anchors, read_intervals
+from hicsr_plugin.tracks.placement import checked
 
 TOLERANCE_BINS = 2
 
@@ -34,7 +36,7 @@ class Places:
         table = read_intervals(path, columns)
         genome, names = source.genome, table.iloc[:, ::3]
         if len(table):
-            genome.require_match(path, names.stack().unique())
+            (_,) = checked(TrackFile.named(path), genome, [anchors(table)])
         chromosome = np.column_stack([genome.numbers(names[end]) for end in names])
         middle = (
             np.sort(table.iloc[:, 1::3].to_numpy() + table.iloc[:, 2::3].to_numpy(), axis=1) // 2

@@ -3,76 +3,161 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from pathlib import Path
+from itertools import takewhile
 
 import pandas as pd
 
-from hicsr_plugin.tracks.text import head, read_chunks
+from hicsr_plugin.core.errors import StrPath
+from hicsr_plugin.tracks.files import TrackFile, text_blocks
+from hicsr_plugin.tracks.text import Text
 
 BED = ["chrom", "start", "end"]
 BEDPE = [f"{name}{side}" for side in "12" for name in BED]
-STRANDS = ("+", "-", ".", "?")
-
-
-_BED = {"chrom": 0, "start": 1, "end": 2}
+MOST_HEADER_ROWS = 2
 
 
 @dataclass(frozen=True)
 class Format:
-    """Where a format keeps each column, and the number of its first base."""
+    """A format's columns in order, how its rows begin, and the number of its first base.
 
-    columns: dict[str, int]
+    In ``row``, a space parts the cells, ``N`` is a number and ``T`` is any text.
+    """
+
+    columns: str
+    row: str
     origin: int = 0
 
-    def read(self, path: Path, *more: str) -> Iterator[pd.DataFrame]:
-        """Yield chunks of the `BED` columns, with those of ``more`` that this format has."""
-        wanted = {name: self.columns[name] for name in (*BED, *more) if name in self.columns}
-        for chunk in read_chunks(path, wanted):
-            yield chunk.assign(start=chunk["start"] - self.origin)
+    def fits(self, cells: list[str]) -> bool:
+        """Return whether a row begins as this format's rows do."""
+        pattern = self.row.translate({ord("N"): r"\d[\d.eE+]*", ord("T"): "[^\t]*", 32: "\t"})
+        return bool(re.match(pattern + "(\t|$)", "\t".join(cells)))
 
 
-PLAIN_BED = Format(_BED)
-STRANDED_BED = Format(_BED | {"strand": 5})
-BEDGRAPH = Format(_BED | {"value": 3})
-GTF = Format({"chrom": 0, "feature": 2, "start": 3, "end": 4, "strand": 6, "tags": 8}, 1)
-REPEATMASKER = Format({"chrom": 4, "start": 5, "end": 6, "repeat": 10}, 1)
-UCSC_REPEATS = Format({"chrom": 5, "start": 6, "end": 7, "repeat": 11})
+REPEATMASKER = Format("_ _ _ _ chrom start end _ _ _ class", r"N N N N T N N \(N\)", 1)
+UCSC_REPEATS = Format("_ _ _ _ _ chrom start end _ _ _ class", "N N N N N T N N -?N [-+]")
+TOPDOM = Format("chrom _ start _ end name", "T N N N N (domain|gap|boundary)")
+PLAIN_BED = Format("chrom start end name score strand", "T N N")
+GTF = Format("chrom _ feature start end score strand _ tags", "T T T N N T [-+.?*]", 1)
+PAIRS = Format(" ".join(BEDPE), "T N N T N N")
+
+# Without a telling extension, the first of these that fits is taken. They keep their positions in
+# different columns, so a row of one cannot be read as a later one's.
+FORMATS = (REPEATMASKER, UCSC_REPEATS, TOPDOM, PLAIN_BED, GTF)
+SIGNAL_EXTENSIONS = (".bedgraph", ".bdg", ".bg")
+EXTENSIONS = {
+    **dict.fromkeys((*SIGNAL_EXTENSIONS, ".narrowpeak", ".broadpeak", ".gappedpeak"), PLAIN_BED),
+    **dict.fromkeys((".gtf", ".gff", ".gff2", ".gff3"), GTF),
+    ".out": REPEATMASKER,
+}
+# These are the names that Bioconductor and UCSC give to our columns, in lower case.
+SYNONYMS = {
+    "chrom": "chr|chromosome|seqnames|genoname",
+    "start": "chromstart|genostart|txstart",
+    "end": "stop|chromend|genoend|txend",
+}
 
 
-def format_of(path: Path) -> Format:
-    """Tell a format from the first rows. Four columns are a bedGraph if the last has numbers."""
-    rows = head(path)
-    cells = rows[-1] if rows else []
+class Table:
+    """An open table of intervals, which can be read once.
 
-    def are_whole(*places: int) -> bool:
-        return all(place < len(cells) and cells[place].isdigit() for place in places)
+    Attributes:
+        format: Where its rows keep their columns, unless the header says otherwise.
+        columns: The index of each column that is known by name.
+        header: The header's cells, if there is one.
+        sample: The cells of the first rows, as text.
+    """
 
-    if len(cells) >= 14 and are_whole(0, 5, 6) and cells[7].startswith("("):
-        return REPEATMASKER
-    if len(cells) >= 16 and are_whole(0, 6, 7) and cells[9] in STRANDS:
-        return UCSC_REPEATS
-    if len(cells) >= 8 and are_whole(3, 4) and not are_whole(2) and cells[6] in STRANDS:
-        return GTF
-    if len(cells) >= 6 and cells[5] in STRANDS:
-        return STRANDED_BED
-    is_named = any(suffix.lower() in (".bedgraph", ".bdg", ".bg") for suffix in path.suffixes)
-    fourth = [row[3] for row in rows[1:] or rows if len(row) >= 4 and not any(row[4:])]
-    # A decimal comma counts too, so that it is reported and not taken for a peak's name.
-    numbers = pd.to_numeric(pd.Series(fourth, dtype=str).str.replace(",", "."), "coerce")
-    has_values = numbers.notna().any() or {cell.lower() for cell in fourth} & {"na", "nan"}
-    return BEDGRAPH if is_named or has_values else PLAIN_BED
+    def __init__(
+        self, file: TrackFile, blocks: Iterator[str] | None = None, place: Sequence[str] = BED
+    ) -> None:
+        """Find the columns of ``place``, which is `BED` or `BEDPE`, in a file or its blocks."""
+        self.file, self._place = file, list(place)
+        self._text = Text(file.path, blocks or text_blocks(file.path))
+        lines, rows = list(self._text.rows), list(self._text.rows.values())
+        headers = list(takewhile(_is_header, rows[:MOST_HEADER_ROWS]))
+        self._first_line = lines[len(headers) - 1] + 1 if headers else 1
+        rows = rows[len(headers) :] or [[]]
+        titles = headers or [one for one in self._text.comments if len(one) == len(rows[0])]
+        self.header = max(reversed(titles), key=len, default=[])
+        self.sample = pd.DataFrame(rows, dtype=object).fillna("")
+
+        formats = [EXTENSIONS[file.extension]] if file.extension in EXTENSIONS else FORMATS
+        formats = [PAIRS] if self._place == BEDPE else formats
+        shift = int(self._has_row_names(rows, formats))
+        if shift and 0 < len(self.header) < len(rows[0]) and self.header[0]:
+            self.header = ["", *self.header]
+        usual = PLAIN_BED if len(formats) > 1 else formats[0]
+        self.format = next((one for one in formats if one.fits(rows[0][shift:])), usual)
+        self.columns = {name: n for n, name in enumerate(self.format.columns.split(), shift)}
+        self._origin = self.format.origin
+        if self.format in (PLAIN_BED, PAIRS):
+            self._follow_header()
+
+    def chunks(self, hint: str = "", **more: int) -> Iterator[pd.DataFrame]:
+        """Yield the intervals, with ``more`` columns by their index. See `Text.chunks`."""
+        columns = {name: self.columns[name] for name in self._place} | more
+        for chunk in self._text.chunks(columns, self._first_line, hint):
+            chunk[self._place[1::3]] -= self._origin
+            yield chunk
+
+    def known(self, *names: str) -> dict[str, int]:
+        """Return the index of those of these columns that the format has."""
+        return {name: self.columns[name] for name in names if name in self.columns}
+
+    def _has_row_names(self, rows: list[list[str]], formats: Sequence[Format]) -> bool:
+        """Return whether the first column only names the rows, as R and pandas write it."""
+        plain, shifted = (any(one.fits(rows[0][n:]) for one in formats) for n in (0, 1))
+        if not (shifted and self.sample[0].is_unique):
+            return False
+        # Where chromosomes are numbers, both readings fit, but only chromosomes repeat.
+        is_untitled = 0 < len(list(filter(None, self.header))) == len(rows[0]) - 1
+        repeats = 2 * self.sample[1].nunique() < len(rows) and rows[0][1] != "0"
+        return not plain or is_untitled or repeats
+
+    def _follow_header(self) -> None:
+        """Take the columns from a header that names all the positions."""
+        named = _named(self.header)
+        if not set(self._place) <= set(named):
+            return
+        # The other columns keep their usual places only where the header gives them no new use.
+        taken = {named[name] for name in (*self._place, "strand") if name in named}
+        self.columns = {name: n for name, n in self.columns.items() if n not in taken}
+        self.columns |= {n: named[n] for n in (*self._place, "name", "strand") if n in named}
+        if {"type", "phase"} <= set(named):  # This is a GTF that has passed through rtracklayer.
+            self.columns["feature"] = named["type"]
+        # Bioconductor counts from 1, but the round starts of bins were copied into it from a BED.
+        starts = pd.to_numeric(self.sample.get(named[self._place[1]], pd.Series()), "coerce")
+        if {"width", "width1"} & set(named) and (starts % 100 != 0).any():
+            self._origin = int(self.header[named[self._place[0]]].startswith("seqnames"))
 
 
-def is_table_of_values(path: Path) -> bool:
-    """Return whether a BED's rows look like values: they abut, or have fractions for names."""
-    rows = [row for row in head(path) if len(row) > 4 and row[1].isdigit()]
-    abut = len(rows) > 2 and all(one[2] == other[1] for one, other in pairwise(rows))
-    return abut or any(re.fullmatch(r"-?\d+\.\d+([eE][-+]?\d+)?", row[3]) for row in rows)
+def _is_header(cells: list[str]) -> bool:
+    """Return whether a row has words where any format has positions."""
+    kinds = "".join("n" if re.match(r"\W?\d", cell) else "w" for cell in cells)
+    return kinds[1:3] == "ww" and ("nn" not in kinds or set(BED) <= set(_named(cells)))
 
 
-def read_intervals(path: Path, columns: Sequence[str]) -> pd.DataFrame:
-    """Read the first columns of a `BED` or `BEDPE` file."""
-    chunks = list(read_chunks(path, {name: index for index, name in enumerate(columns)}))
+def _named(header: list[str]) -> dict[str, int]:
+    """Return the index of each of a header's columns, under our name for it if we have one."""
+    named: dict[str, int] = {}
+    for index, title in enumerate(header):
+        title = title.lower()
+        for name, others in SYNONYMS.items():
+            title = re.sub(f"^({others})(?=[12]?$)", name, title)
+        named.setdefault(title, index)
+    return named
+
+
+def read_intervals(argument: StrPath, columns: Sequence[str]) -> pd.DataFrame:
+    """Read the positions of a `BED` or `BEDPE` file."""
+    file = TrackFile.named(argument)
+    file.require_no_column()
+    chunks = list(Table(file, place=columns).chunks())
     table = pd.concat(chunks, ignore_index=True) if chunks else pd.DataFrame(columns=columns)
     return table.astype({name: str if "chrom" in name else int for name in columns})
+
+
+def anchors(table: pd.DataFrame) -> pd.DataFrame:
+    """Return what `read_intervals` read as `BED`, with all second anchors after the first."""
+    sides = [table.iloc[:, n : n + 3].set_axis(BED, axis=1) for n in range(0, table.shape[1], 3)]
+    return pd.concat(sides, ignore_index=True)

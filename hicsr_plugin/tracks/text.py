@@ -1,76 +1,118 @@
-"""Read columns of text files as people and programs save them, in bounded memory."""
+"""Parse the columns of a text table with pandas, and name the line at which that fails."""
 
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from itertools import islice, takewhile
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO
 
 import pandas as pd
 
 from hicsr_plugin.core.errors import InputError
 
-CHARACTERS_PER_CHUNK = 2**24
-HEAD_ROWS, MOST_HEADER_ROWS = 50, 2
+SAMPLE_LINES = 5000
+MISSING = ["", ".", "NA", "NaN", "nan", "N/A", "n/a", "#N/A"]
+STRANDS = ["+", "-", ".", "?", "*", "NA", ""]
 _SKIPPED = re.compile(r"\n[ \t]*(#.*|(track|browser)[ \t].*|(?<=[ \t])(?=\n))")
-# Whole numbers, also as R and pandas write them: 1e+06 and 1000000.0.
-_POSITION = r" *(?:[0-9]{1,10}(?:\.0)?|[0-9](?:\.[0-9]+)?[eE]\+0[0-9]) *"
+# Whole numbers, also as R and pandas write them: 3.44e+07 and 1000000.0, but not 1.000.
+_POSITION = r" *[0-9]+(?:\.00?|(?:\.[0-9]+)?[eE]\+?[0-9]{1,2})? *"
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[IO[str]]:
-    """Open a text file, which may be gzipped. Any failure to read it is an `InputError`."""
-    opener = gzip.open if path.suffix.lower() in (".gz", ".bgz") else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as stream:
-            yield stream
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{path} cannot be read: {cause}") from error
+class Text:
+    """A table's text. Its first lines can be looked at, and are still parsed with the rest."""
 
+    def __init__(self, path: Path, blocks: Iterator[str]) -> None:
+        """Take the `text_blocks` of ``path``."""
+        self._path, self._blocks, self._start = path, blocks, ""
+        while self._start.count("\n") < SAMPLE_LINES and (block := next(blocks, "")):
+            self._start += block
+        if "\0" in self._start[:100]:
+            raise InputError(
+                f"{path} is not UTF-8 text; save it as that, or give a bigWig or a 2bit as a file "
+                "that ends in .bw or .2bit"
+            )
+        lines = "".join(islice(io.StringIO(self._start), SAMPLE_LINES)).partition("##FASTA")[0]
+        # These are the cells of the first rows, by the number of their line.
+        self.rows = {n: _cells(row) for n, row in enumerate(_cleaned(lines).split("\n"), 1) if row}
+        above = lines.split("\n")[: min(self.rows, default=1) - 1]
+        self.comments = [_cells(line.lstrip("# ")) for line in above if line.startswith("#")]
+        self._has_tabs = "\t" in _cleaned(lines).strip()
 
-def head(path: Path) -> list[list[str]]:
-    """Return the cells of the first rows. The last of them is past any header."""
-    with opened(path) as stream:
-        lines = (_cleaned(line).strip(" \n") for line in iter(lambda: stream.readline(2**16), ""))
-        rows = takewhile(lambda line: not line.startswith(">"), filter(None, lines))
-        return [_cells(line) for line in islice(rows, HEAD_ROWS)]
+    def chunks(self, columns: Mapping[str, int], line: int, hint: str) -> Iterator[pd.DataFrame]:
+        """Yield the named columns from ``line`` on. ``hint`` ends the message for a bad line.
 
-
-def read_chunks(path: Path, columns: Mapping[str, int]) -> Iterator[pd.DataFrame]:
-    """Yield the named columns, without comments, ``track`` lines and a header.
-
-    Columns named ``start*`` and ``end*`` are positions, ``value`` is a number, and others are text.
-    """
-    places = [index for name, index in columns.items() if _is_position(name)]
-    rows = head(path)
-    headers = 0
-    while headers < min(len(rows), MOST_HEADER_ROWS) and _is_header(rows[headers], places):
-        headers += 1
-    with opened(path) as stream:
-        number = 1
-        while headers:
-            headers -= bool(_cleaned(stream.readline()).strip())
-            number += 1
-        while text := stream.read(CHARACTERS_PER_CHUNK) + stream.readline():
-            text, sequences, _ = text.partition("##FASTA")
+        Columns named ``start*`` and ``end*`` are positions, ``value`` is a number, and others are
+        text.
+        """
+        for block in chain(self._start.split("\n", line - 1)[line - 1 :], self._blocks):
+            text, sequences, _ = block.partition("##FASTA")
             text = _cleaned(text)
             try:
-                yield _parse(text, columns)
+                table = self._parse(text, columns)
             except ValueError:
                 lines = text.split("\n")
-                bad = _first_bad(lines, columns)
+                bad = self._first_bad(lines, columns)
+                names = " ".join(name for name in columns if not name.startswith("label"))
                 raise InputError(
-                    f"{path}, line {number + bad}: expected {' '.join(columns)} between tabs, in "
-                    f"plain UTF-8 text with whole positions, but found {lines[bad].strip()[:60]!r}"
+                    f"{self._path}, line {line + bad}: expected {names} between tabs, with whole "
+                    f"positions and plain numbers, but found {lines[bad].strip()[:60]!r}{hint}"
                 ) from None
+            yield table
             if sequences:  # A GFF3 may end with them.
                 return
-            number += text.count("\n")
+            line += text.count("\n")
+
+    def _parse(self, text: str, columns: Mapping[str, int]) -> pd.DataFrame:
+        """Parse cleaned lines, or raise `ValueError`."""
+        positions = [name for name in columns if name.startswith(("start", "end"))]
+        # With a header of our own, a row may be shorter or longer than the others.
+        names = {index: name for name, index in columns.items()}
+        header = "\t".join(names.get(index, f"_{index}") for index in range(max(names) + 1))
+
+        def read(dtypes: Mapping[str, object]) -> pd.DataFrame:
+            return pd.read_csv(
+                io.BytesIO(f"{header}\n{text}".encode()),
+                sep="\t" if self._has_tabs else r"\s+",
+                usecols=list(dtypes),
+                dtype={name: dtype for name, dtype in dtypes.items() if dtype},
+                index_col=False,
+                skipinitialspace=True,
+                keep_default_na=False,
+                na_values={"value": MISSING},
+                low_memory=False,
+            )
+
+        kinds = {name: float if name == "value" else "category" for name in columns}
+        table = read(kinds | dict.fromkeys(positions))[list(columns)]
+        for name in positions:
+            if table[name].dtype.kind != "i":
+                written = read({name: str})[name]
+                numbers = written.astype(float)
+                if not written.str.fullmatch(_POSITION).all() or (numbers % 1).any():
+                    raise ValueError("a position is not whole")
+                table[name] = numbers.clip(upper=10**10).astype(int)
+        ends = table[positions].to_numpy()
+        if (ends < 0).any() or (ends >= 10**10).any() or (ends[:, ::2] > ends[:, 1::2]).any():
+            raise ValueError("an interval is impossible")
+        for name in table.select_dtypes("category"):
+            table[name] = table[name].map(str.strip, na_action="ignore")
+            if name.startswith("chrom") and (table[name] == "").any():
+                raise ValueError("a chromosome has no name")
+        if "strand" in table and not table["strand"].isin(STRANDS).all():
+            raise ValueError("a strand is unknown")
+        return table
+
+    def _first_bad(self, lines: list[str], columns: Mapping[str, int]) -> int:
+        """Find by halving the first line at which parsing fails."""
+        good, bad = 0, len(lines)
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            try:
+                self._parse("\n".join(lines[good:middle]), columns)
+                good = middle
+            except ValueError:
+                bad = middle
+        return good
 
 
 def _cleaned(text: str) -> str:
@@ -80,59 +122,3 @@ def _cleaned(text: str) -> str:
 
 def _cells(line: str) -> list[str]:
     return [cell.strip() for cell in line.split("\t" if "\t" in line else None)]
-
-
-def _is_position(name: str) -> bool:
-    return name.startswith(("start", "end"))
-
-
-def _is_header(cells: list[str], places: list[int]) -> bool:
-    return all(index < len(cells) and re.match("[#a-zA-Z]", cells[index]) for index in places)
-
-
-def _parse(text: str, columns: Mapping[str, int]) -> pd.DataFrame:
-    """Parse cleaned lines, or raise `ValueError`."""
-    positions = [name for name in columns if _is_position(name)]
-    types = {name: float if name == "value" else "category" for name in columns}
-    first_line = text[: 2**16].lstrip().partition("\n")[0].strip()
-    if not text or text.isspace():
-        return pd.DataFrame(columns=list(columns)).astype(types | dict.fromkeys(positions, int))
-
-    def read(dtypes: Mapping[str, object]) -> pd.DataFrame:
-        table = pd.read_csv(
-            io.StringIO(text),
-            sep="\t" if "\t" in first_line else r"\s+",
-            header=None,
-            usecols=list(columns.values()),
-            dtype={columns[name]: dtype for name, dtype in dtypes.items()},
-            keep_default_na=False,
-            na_values={columns.get("value", -1): ["NA", "NaN", "nan", ".", ""]},
-            low_memory=False,
-        )
-        return table[list(columns.values())].set_axis(list(columns), axis=1)
-
-    table = read({name: dtype for name, dtype in types.items() if name not in positions})
-    if any(dtype.kind != "i" for dtype in table[positions].dtypes):
-        written = read(dict.fromkeys(columns, str))
-        if not all(written[name].str.fullmatch(_POSITION).all() for name in positions):
-            raise ValueError("a position is not whole")
-        table[positions] = written[positions].astype(float).astype(int)
-    values = table[positions].to_numpy()
-    if (values < 0).any() or (values >= 10**10).any() or (values[:, ::2] > values[:, 1::2]).any():
-        raise ValueError("an interval is impossible")
-    for name in table.select_dtypes("category"):
-        table[name] = table[name].map(str.strip, na_action="ignore")
-    return table
-
-
-def _first_bad(lines: list[str], columns: Mapping[str, int]) -> int:
-    """Find by halving the first line at which parsing fails."""
-    good, bad = 0, len(lines)
-    while bad - good > 1:
-        middle = (good + bad) // 2
-        try:
-            _parse("\n".join(lines[:middle]), columns)
-            good = middle
-        except ValueError:
-            bad = middle
-    return good

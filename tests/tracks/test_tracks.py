@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from hicsr_plugin import InputError
 from hicsr_plugin.call.design import Design
-from hicsr_plugin.tracks import text
+from hicsr_plugin.tracks import files, text
 from hicsr_plugin.tracks.annotation import Annotation
 from hicsr_plugin.tracks.covariates import read_covariate
 
@@ -104,8 +104,9 @@ def test_means_equal_those_taken_base_by_base(six_bins, tmp_path_factory, steps,
     path = tmp_path_factory.mktemp("means") / "a.bedGraph"
     path.write_text("".join(rows[::-1]))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "CHARACTERS_PER_CHUNK", chunk)
-        means = read_covariate("x", path, six_bins)
+        patch.setattr(files, "CHARACTERS_PER_BLOCK", chunk)
+        patch.setattr(text, "SAMPLE_LINES", 2)
+        means = read_covariate("x", f"{path}::cropped", six_bins)
     assert means[:4] == pytest.approx(
         [b.mean() for b in np.split(bases[:3500], [1000, 2000, 3000])]
     )
@@ -132,7 +133,7 @@ def test_a_column_of_the_bins_is_a_covariate_even_if_negative(six_bins):
         ("x", "a.txt", "chr1\t0\t9\t0,5\n", "line 1: expected chrom start end value"),
         ("x", "a.bed", "#\nchr1\t0\t9\nchr1\t1.000\t2.000\n", "line 3:"),
         ("x", "a.bed", "chr1\t0\t9\nchr1\t9\t5\n", "line 2:"),
-        ("x", "a.tsv", "chr1\t0\t9\t0.9\t-1.2\n", "more than four columns"),
+        ("x", "a.tsv", "chr1\t0\t9\t0.9\t-1.2\n", r"write .*a.tsv::4 to average"),
         ("x", "a.bed", "# nothing\n", "holds no intervals"),
         ("x", "a.bw", "not a bigWig", "cannot be read as a bigWig"),
         ("gc", "a.2bit", "not a six_bins, by any means", "cannot be read as a genome"),
@@ -171,9 +172,9 @@ def test_a_call_is_inside_if_one_domain_overlaps_both_anchors(six_bins, saved):
     tads = saved("a.bed", "chr1\t0\t3000\nchr1\t0\t1000\nchr1\t2000\t3500\n")
     annotation = Annotation(six_bins.genome, tads, None)
     marks = annotation.mark(np.array([0, 1, 2, 4]), np.array([2, 3, 3, 5]))
-    assert list(marks["domain"]) == ["inside", "outside", "inside", "outside"]
+    assert list(marks["domain"]) == ["inside", "inside", "inside", "outside"]  # One is a corner.
     assert annotation.summary([np.array([[0, 1], [2, 3]]), np.array([[2, 4], [3, 5]])]) == {
-        "domain": {"inside": {"calls": 2, "share": 0.5}, "outside": {"calls": 2, "share": 0.5}}
+        "domain": {"inside": {"calls": 3, "share": 0.75}, "outside": {"calls": 1, "share": 0.25}}
     }
     with pytest.raises(InputError, match="list of boundaries"):
         Annotation(six_bins.genome, saved("b.bed", "chr1\t1000\t2000\n"), None)
