@@ -1,6 +1,6 @@
 """Where a search could have found anything, so that its list can be compared with others."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 from hicsr_plugin.core.genome import Stretch
@@ -8,14 +8,12 @@ from hicsr_plugin.core.limits import DEFAULT_DISTANCE_BINS
 from hicsr_plugin.io.contact_map import ContactMap
 
 BINS_PER_LOOK = 1024
-# Contigs shorter than this can number thousands, and are not worth a look each.
-FEWEST_BINS = 50
+# Contigs can number thousands, so only this many of the longest are trimmed to their reads.
+MOST_TRIMMED = 200
 
 
 def with_reads(source: ContactMap, span: Stretch) -> Stretch | None:
     """Trim a stretch to its first and last bin with reads, or return None if it has none."""
-    if span.n_bins < FEWEST_BINS:
-        return span
     parts, ends = span.split(BINS_PER_LOOK), []
     for order in (parts, parts[::-1]):
         for part in order:
@@ -30,11 +28,12 @@ def with_reads(source: ContactMap, span: Stretch) -> Stretch | None:
 
 
 def searched_record(
-    source: ContactMap, spans: Iterable[Stretch], distances: range
+    source: ContactMap, spans: Collection[Stretch], distances: range
 ) -> dict[str, Any]:
     """Return the keys ``min_distance`` and ``searched`` of a list's record."""
     genome, searched = source.genome, {}
-    for span in filter(None, (with_reads(source, one) for one in spans)):
+    longest = set(sorted(spans, key=lambda span: -span.n_bins)[:MOST_TRIMMED])
+    for span in filter(None, (with_reads(source, one) if one in longest else one for one in spans)):
         number = genome.number(span.chromosome.name)
         _, first, end = genome.extent(number)
         searched[span.chromosome.name] = {

@@ -202,7 +202,9 @@ def read_priors(path: Path) -> dict[tuple[str, str], tuple[float, float]]:
             row = dict(zip(header, re.split(separator, line), strict=False))
             place = row["component"], row["coefficient"]
             mean, spread = float(row["mean"]), float(row["sd"])
-            fits = len(re.split(separator, line)) <= len(header) and place not in priors
+            fits = (
+                len(re.split(separator, line)) <= len(header) and all(place) and place not in priors
+            )
         except (KeyError, ValueError):
             fits = False
         if not (fits and isfinite(mean) and 1e-6 <= spread < 1e100):

@@ -49,11 +49,12 @@ EXTENSIONS = {
     **dict.fromkeys((".gtf", ".gff", ".gff2", ".gff3"), GTF),
     ".out": REPEATMASKER,
 }
-# These are the names that Bioconductor and UCSC give to our columns, in lower case.
+# These are the names that Bioconductor, UCSC and TopDom give to our columns, in lower case.
 SYNONYMS = {
     "chrom": "chr|chromosome|seqnames|genoname",
-    "start": "chromstart|genostart|txstart",
-    "end": "stop|chromend|genoend|txend",
+    "start": "chromstart|genostart|txstart|from.coord",
+    "end": "stop|chromend|genoend|txend|to.coord",
+    "name": "tag",
 }
 
 
@@ -133,15 +134,15 @@ class Table:
 
 def _is_header(cells: list[str]) -> bool:
     """Return whether a row has words where any format has positions."""
-    kinds = "".join("n" if re.match(r"\W?\d", cell) else "w" for cell in cells)
-    return kinds[1:3] == "ww" and ("nn" not in kinds or set(BED) <= set(_named(cells)))
+    words = [not re.match(r"\W?\d", cell) for cell in cells[1:5]]
+    return words[:2] == [True, True] and (all(words) or set(BED) <= set(_named(cells)))
 
 
 def _named(header: list[str]) -> dict[str, int]:
     """Return the index of each of a header's columns, under our name for it if we have one."""
     named: dict[str, int] = {}
     for index, title in enumerate(header):
-        title = title.lower()
+        title = title.lower().lstrip("#")
         for name, others in SYNONYMS.items():
             title = re.sub(f"^({others})(?=[12]?$)", name, title)
         named.setdefault(title, index)

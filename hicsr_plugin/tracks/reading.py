@@ -10,7 +10,8 @@ from hicsr_plugin.tracks.text import MISSING
 
 # This takes in 0,5 and 50% too, so that they are reported and not taken for the names of peaks.
 NUMBER = r"[^a-zA-Z:_]*\d[^a-zA-Z:_]*(?:[eE][-+]?\d+)?"
-# A column with one of these titles holds no signal, whatever its cells are.
+# These titles say that a column is the signal, or that it is none, whatever its cells are.
+SIGNALS = ("value", "signal")
 NOT_SIGNALS = ("name", "id", "width", "length", "strand")
 # Peaks hardly ever start where another ends, and most rows of a signal do.
 TOUCHING_SHARE = 0.25
@@ -21,9 +22,11 @@ def signal_column(table: Table, counts_by_default: bool) -> int | None:
     """Return the index of the signal's column, or None if the intervals are to be counted.
 
     The user decides first, then the extension, and then ``counts_by_default``. Without that, a
-    fourth and last column of numbers is a signal.
+    column titled as one, or a fourth and last column of numbers, is a signal.
     """
     file, fourth = table.file, table.columns["end"] + 1
+    if table.columns["end"] not in table.sample:  # Counting names the line that is too short.
+        return None
     if file.column is not None:
         return None if file.column == INTERVALS else _chosen(table, file.column)
     if file.extension in SIGNAL_EXTENSIONS:
@@ -32,6 +35,9 @@ def signal_column(table: Table, counts_by_default: bool) -> int | None:
         return fourth
     if file.extension in EXTENSIONS or table.format is not PLAIN_BED:
         return None
+    titled = [index for index in table.sample if _title(table, index) in SIGNALS]
+    if len(titled) == 1 and not counts_by_default:
+        return titled[0]
     numbers = _numbers(table)
     filled = [index for index in table.sample if (table.sample[index] != "").any()]
     is_last = fourth in numbers and max(filled) <= fourth
@@ -47,8 +53,6 @@ def signal_column(table: Table, counts_by_default: bool) -> int | None:
 
 def _may_be_signal(table: Table, values: dict[int, pd.Series], counts_by_default: bool) -> bool:
     """Return whether rows that would be counted could as well be carrying a signal."""
-    if table.columns["end"] not in table.sample:
-        return False
     starts, ends = (pd.to_numeric(table.sample[table.columns[n]], "coerce") for n in BED[1:])
     touching = (starts.isin(ends) | (starts - 1).isin(ends)) & (ends - starts > 1)
     touch = touching.sum() >= max(TOUCHING_SHARE * len(starts), 2)
@@ -64,12 +68,12 @@ def _may_be_signal(table: Table, values: dict[int, pd.Series], counts_by_default
 
 
 def _numbers(table: Table) -> dict[int, pd.Series]:
-    """Return the columns after the positions that hold any number, or only missing values."""
+    """Return the columns after the positions that hold mostly numbers, or only missing values."""
     columns = {}
     for index in range(table.columns["end"] + 1, table.sample.shape[1]):
         cells = table.sample[index][~table.sample[index].isin(MISSING)]
         is_numeric = cells.str.fullmatch(NUMBER)
-        if _title(table, index) not in NOT_SIGNALS and (cells.empty or is_numeric.any()):
+        if _title(table, index) not in NOT_SIGNALS and (cells.empty or is_numeric.mean() >= 0.5):
             columns[index] = pd.to_numeric(cells[is_numeric].str.replace(",", "."), "coerce")
     return columns
 

@@ -28,8 +28,8 @@ class Text:
             self._start += block
         if "\0" in self._start[:100]:
             raise InputError(
-                f"{path} is not UTF-8 text; save it as that, or give a bigWig or a 2bit as a file "
-                "that ends in .bw or .2bit"
+                f"{path} holds NUL bytes; save it as plain UTF-8 text, or give a bigWig or a 2bit "
+                "as a file that ends in .bw or .2bit"
             )
         lines = "".join(islice(io.StringIO(self._start), SAMPLE_LINES)).partition("##FASTA")[0]
         # These are the cells of the first rows, by the number of their line.

@@ -97,7 +97,7 @@ def searched(tmp_path_factory):
 
 def test_only_what_our_search_could_have_found_is_compared(searched, saved):
     assert searched.fit["searched"] == {
-        "chr1": {"start": 200_000, "end": 1_000_000, "length": 2_000_000}
+        "chr1": {"start": 200_000, "end": 1_000_000, "length": 1_999_877}
     }
     pixels = [(30, 50), (70, 80), (5, 25), (120, 130), (30, 70), (40, 41)]
     theirs = bedpe(*(("1", i, "1", j) for i, j in pixels), ("2", 5, "2", 25), ("1", 30, "2", 40))
@@ -110,7 +110,7 @@ def test_only_what_our_search_could_have_found_is_compared(searched, saved):
 
 def test_a_list_that_runs_past_our_map_is_refused(searched, saved):
     theirs = saved("b.bedpe", bedpe(("1", 30, "1", 50), ("1", 230, "1", 250)))
-    with pytest.raises(InputError, match=r"1 reaches 2,510,000 bp in .* 2,000,000 in the map"):
+    with pytest.raises(InputError, match=r"1 reaches 2,510,000 bp in .* 1,999,877 in the map"):
         compare_calls(searched.bedpe, theirs)
     assert list(compare_calls(searched.bedpe, f"{theirs}::cropped").summary["calls"]) == [2, 1]
 

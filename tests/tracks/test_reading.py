@@ -35,6 +35,7 @@ def table(row, header="", width=1000):
         ("a.bed::5", "chr1 {s} {e} . {v} .", ""),
         ("a.bed::score", "chr1 {s} {e} . {v} .", ""),
         ("a.narrowPeak::7", "chr1 {s} {e} p 0 . {v} 1 1 5", ""),
+        ("a.tsv", "{v} x {e} {s} chr1", "Value note end start chrom"),
         ("a.tsv::E1", "chr1 {s} {e} 0.4 {v}", "chrom start end GC E1"),
         ("a.tsv::e1", "chr1 {s} {e} 0.4 {v}", "#chrom start end GC E1"),
         ("a.txt", '"{n}"~"chr1"~{s}~{e}~{v}', '"chr"~"start"~"end"~"value"'),

@@ -134,6 +134,7 @@ def test_a_column_of_the_bins_is_a_covariate_even_if_negative(six_bins):
         ("x", "a.bed", "#\nchr1\t0\t9\nchr1\t1.000\t2.000\n", "line 3:"),
         ("x", "a.bed", "chr1\t0\t9\nchr1\t9\t5\n", "line 2:"),
         ("x", "a.tsv", "chr1\t0\t9\t0.9\t-1.2\n", r"write .*a.tsv::4 to average"),
+        ("te", "a.gtf", "chr1\t.\texon\tNA\t9\t.\t+\t.\n", "line 1:"),
         ("x", "a.bed", "# nothing\n", "holds no intervals"),
         ("x", "a.bw", "not a bigWig", "cannot be read as a bigWig"),
         ("gc", "a.2bit", "not a six_bins, by any means", "cannot be read as a genome"),
