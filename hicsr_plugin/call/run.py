@@ -12,6 +12,7 @@ import pandas as pd
 from hicsr_plugin.call import contacts, loops
 from hicsr_plugin.call.biases import bias_table, fit_record
 from hicsr_plugin.call.export import export_paths, write_export
+from hicsr_plugin.call.extent import searched_record
 from hicsr_plugin.call.options import (
     CallOptions,
     read_annotation,
@@ -131,7 +132,7 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
     ):
         bedpe, cool, fit_file, tsv, *others = temporary
         copies, drawings = others[: len(exports)], others[len(exports) :]
-        annotation, design = read_annotation(source.genome, options), read_design(source, options)
+        annotation, design = read_annotation(source, options), read_design(source, options)
         if source.is_enhanced:
             log.info("The map is enhanced: calling on the observed counts stored in it")
 
@@ -151,6 +152,7 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
         record |= found.record | {"annotation": annotation.summary(found.pairs())}
         record["reads_per_contact"] *= source.count_factor
         record["too_short"] = found.search.too_short
+        record |= searched_record(source, spans.values(), distances)
         record |= fit_record(found.fit, found.tried) if found.fit else {}
         fit_file.write_text(json.dumps(record, indent=2) + "\n")
         biases, warnings = bias_table(found.fit), list(_warnings(record))

@@ -138,37 +138,11 @@ class Genome:
         bins = slice(chromosome.offset, chromosome.offset + chromosome.n_bins)
         return bins, int(self._edges[bins][0, 0]), int(self._edges[bins][-1, 1])
 
-    def require_match(self, path: Path, names: Sequence[str]) -> None:
-        """Refuse a file none of whose chromosomes is in the map."""
-        if not len(names):
-            raise InputError(f"{path} holds no intervals")
-        if all(self.number(name) < 0 for name in names):
-            raise InputError(
-                f"{path} names no chromosome of the map: it has {some(names)}, where the map has "
-                f"{some([chromosome.name for chromosome in self.chromosomes])}"
-            )
+    def is_cropped(self, number: int) -> bool:
+        """Return whether the map shows that it holds only a part of a chromosome."""
+        return self.extent(number)[1] > 0
 
-    def overlaps(self, path: Path, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-        """Yield each interval once for each ``bin`` that it overlaps, with the ``bases`` shared.
 
-        The index is the interval's place in its chunk.
-        """
-        from bioframe.core.arrops import overlap_intervals  # Half a second to import.
-
-        sizes = [chromosome.n_bins for chromosome in self.chromosomes]
-        bins = self._edges + np.repeat(np.arange(len(sizes)), sizes)[:, None] * CHROMOSOME_SPACING
-        names: dict[str, None] = {}
-        for chunk in chunks:
-            names |= dict.fromkeys(chunk["chrom"].unique())
-            ends = chunk[["start", "end"]].to_numpy(np.int64)
-            ends[:, 1] = np.maximum(ends[:, 1], ends[:, 0] + 1)
-            ends += self.numbers(chunk["chrom"])[:, None] * CHROMOSOME_SPACING
-            rows, hits = overlap_intervals(*ends.T, *bins.T)
-            bases = np.minimum(ends[rows, 1], bins[hits, 1]) - np.maximum(
-                ends[rows, 0], bins[hits, 0]
-            )
-            yield chunk.reset_index(drop=True).iloc[rows].assign(bin=hits, bases=bases)
-        self.require_match(path, list(names))
 
     def describe(self, region: Stretch) -> str:
         """Write a region as its bins span it."""
