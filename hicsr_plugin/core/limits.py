@@ -1,12 +1,13 @@
 """Refuse at once a request that is too large for the machine, or for the method."""
 
-import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.core.genome import Chromosome
+from hicsr_plugin.core.machine import total_memory
+from hicsr_plugin.core.machine import usable_cores as usable_cores
 
 SHORTEST_LOOP = 5
 
@@ -15,19 +16,11 @@ MOST_DISTANCE_BINS = 2000
 
 # What the tables and models of a map take for each of its bins.
 BYTES_PER_BIN = 120
-CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def readable_size(size: float) -> str:
     """Write a size for a message."""
     return f"{size / 1e9:,.0f} GB" if size >= 1e10 else f"{size / 1e6:,.0f} MB"
-
-
-def total_memory() -> int:
-    """Return the machine's memory, or a container's limit if that is less."""
-    limit = CGROUP_LIMIT.read_text().strip() if CGROUP_LIMIT.is_file() else ""
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min(physical, int(limit)) if limit.isdigit() else physical
 
 
 def require_memory(size: float, way_out: str) -> None:
@@ -46,11 +39,6 @@ def require_disk(size: float, folder: Path, way_out: str) -> None:
             f"this needs about {readable_size(size)} of disk, and {readable_size(free)} is free "
             f"beside the output; {way_out}"
         )
-
-
-def usable_cores() -> int:
-    """Return how many cores this process may use, which on a cluster is its allocation."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def check_threads(threads: int | None) -> None:
