@@ -1,4 +1,4 @@
-"""Start Keras on a GPU or the CPU, and keep its batches within that device's memory."""
+"""Start Keras on a GPU or on the CPU."""
 
 import contextlib
 import gc
@@ -8,43 +8,70 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
-import numpy as np
-
-from hicsr_plugin.core.errors import DeviceFullError, InputError
+from hicsr_plugin.core.errors import InputError
+from hicsr_plugin.networks.choice import check_device
+from hicsr_plugin.networks.nvidia import NoGpu, why_no_gpu
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
+# Cards of a lower compute capability, such as the V100 and the T4, have no bfloat16 arithmetic.
+BFLOAT16_CAPABILITY = 8
 
 
 @dataclass(frozen=True)
 class Device:
-    """Where networks run."""
+    """Where networks run. ``precision`` is the Keras dtype policy to train in there."""
 
     is_gpu: bool
     description: str
+    precision: str = "float32"
 
 
-def start_backend(threads_per_call: int, concurrent_calls: int) -> Device:
-    """Import Keras and return its device. Call this before importing any network."""
-    backend = os.environ.setdefault("KERAS_BACKEND", "tensorflow")
-    if backend not in ("tensorflow", "jax"):
-        raise InputError(f"KERAS_BACKEND is {backend!r}; unset it, or set it to tensorflow or jax")
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # Otherwise TensorFlow takes all of a shared GPU's memory at once.
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    with _quiet_start(), _no_collection():
-        import keras
+@dataclass
+class _Process:
+    """What this process has settled. A backend keeps the device that it started on for good."""
 
-        if keras.backend.backend() == "jax":
-            library, gpu = _start_jax()
-        else:
-            library, gpu = _start_tensorflow(threads_per_call, concurrent_calls)
-    return Device(gpu is not None, f"{library} on the " + (f"GPU ({gpu})" if gpu else "CPU"))
+    device: Device | None = None
+    no_gpu: NoGpu | None = None
+    choice: str = "auto"
+    has_warned: bool = False
+
+
+_process, _starting = _Process(), threading.Lock()
+
+
+def start_backend(threads_per_call: int, concurrent_calls: int, device: str = "auto") -> Device:
+    """Import Keras and return its device. Call this before importing any network.
+
+    The first call settles the device and the threads for the whole process. Later calls cost
+    nothing, and with ``"auto"`` they change nothing.
+
+    Args:
+        threads_per_call: The threads that one operation of a network may use.
+        concurrent_calls: How many operations may run at once.
+        device: ``"gpu"``, ``"cpu"``, or ``"auto"`` for a GPU if there is a usable one.
+
+    Raises:
+        InputError: If the networks cannot run on that device.
+    """
+    check_device(device)
+    with _starting:
+        if _process.device is None:
+            _process.device, _process.no_gpu = _start(threads_per_call, concurrent_calls, device)
+        _require(device, _process.device, _process.no_gpu)
+        if device != "auto":
+            _process.choice = device
+        elif _process.choice == "auto":
+            _warn_of_an_unused_card()
+        return _process.device
+
+
+def chosen_device() -> str:
+    """Return the choice that holds in this process, for passing on to a cluster's workers."""
+    return _process.choice
 
 
 def compiled(network: Any, shapes: Sequence[Sequence[int | None]]) -> Callable[..., Any]:
@@ -58,39 +85,106 @@ def compiled(network: Any, shapes: Sequence[Sequence[int | None]]) -> Callable[.
         return call
     import tensorflow as tf
 
-    # One graph serves every size; XLA would compile anew for each.
+    # A plain graph serves inputs of every size. The XLA compiler is not used, because it would
+    # compile the network again for each size.
     return tf.function(call, autograph=False).get_concrete_function(*map(tf.TensorSpec, shapes))
 
 
-def is_out_of_memory(error: Exception) -> bool:
-    """Return whether TensorFlow or JAX raised this because its device is full."""
-    return type(error).__name__ == "ResourceExhaustedError" or "RESOURCE_EXHAUSTED" in str(error)
+def _require(choice: str, device: Device, no_gpu: NoGpu | None) -> None:
+    """Refuse a choice that the device of this process does not meet."""
+    if choice == "gpu" and no_gpu:
+        raise InputError(f"there is no usable GPU: {no_gpu.reason}; or use --device cpu")
+    if choice == ("cpu" if device.is_gpu else "gpu"):
+        raise InputError(
+            f"this process has already started {device.description}, and cannot move to the "
+            f"{choice.upper()}; restart Python, or the dask workers"
+        )
 
 
-def _start_jax() -> tuple[str, str | None]:
+def _warn_of_an_unused_card() -> None:
+    """Warn, once in a process, if there is a card that cannot be used."""
+    if _process.no_gpu and _process.no_gpu.has_card and not _process.has_warned:
+        _process.has_warned = True
+        log.warning("The GPU cannot be used, so the CPU does the work: %s", _process.no_gpu.reason)
+
+
+def _start(
+    threads_per_call: int, concurrent_calls: int, choice: str
+) -> tuple[Device, NoGpu | None]:
+    """Start the backend. Return its device and, if it sought a GPU in vain, the reason."""
+    backend = os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    if backend not in ("tensorflow", "jax"):
+        raise InputError(f"KERAS_BACKEND is {backend!r}; unset it, or set it to tensorflow or jax")
+    # A user who sets this level to 0 wants to read TensorFlow's whole log.
+    is_verbose = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0"
+    # Without this, TensorFlow takes all the memory of a card that others may be sharing.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    with contextlib.nullcontext() if is_verbose else _quiet_start(), _no_collection():
+        import keras
+
+        backend = keras.backend.backend()
+        if backend == "tensorflow":
+            _size_thread_pools(threads_per_call, concurrent_calls)
+        start = _start_jax if backend == "jax" else _start_tensorflow
+        if choice == "cpu":
+            return start(hide_gpus=True), None
+        try:
+            device = start(hide_gpus=False)
+        except Exception as error:
+            # A card that is full, or whose driver is too old, is listed but fails to start. The
+            # errors have many classes. One that is not about the card is raised again on the CPU.
+            reason = f"it failed to start ({' '.join(str(error).split())})"
+            return start(hide_gpus=True), NoGpu(f"{reason}; see what nvidia-smi reports")
+        return device, None if device.is_gpu else why_no_gpu(backend)
+
+
+def _start_jax(hide_gpus: bool) -> Device:
     import jax
 
-    first = jax.devices()[0]
-    return f"JAX {jax.__version__}", first.device_kind if first.platform == "gpu" else None
+    if hide_gpus:
+        jax.config.update("jax_platforms", "cpu")
+    library, first = f"JAX {jax.__version__}", jax.devices()[0]
+    if first.platform != "gpu":
+        return Device(False, f"{library} on the CPU")
+    # NVIDIA's cards give a version such as "8.6". Those of other makers give a name, or nothing.
+    major = str(getattr(first, "compute_capability", "")).partition(".")[0]
+    return _gpu(library, first.device_kind, int(major) if major.isdecimal() else 0)
 
 
-def _start_tensorflow(threads_per_call: int, concurrent_calls: int) -> tuple[str, str | None]:
+def _start_tensorflow(hide_gpus: bool) -> Device:
     import tensorflow as tf
 
-    # The pools of a TensorFlow that has already run cannot be resized.
+    if hide_gpus:
+        # This fails if the caller has used TensorFlow already. The GPU is then reported below.
+        with contextlib.suppress(RuntimeError):
+            tf.config.set_visible_devices([], "GPU")
+    library, gpus = f"TensorFlow {tf.__version__}", tf.config.get_visible_devices("GPU")
+    # Devices start on their first use. Their messages and their failures should come now.
+    tf.zeros(1)
+    if not gpus:
+        return Device(False, f"{library} on the CPU")
+    details = tf.config.experimental.get_device_details(gpus[0])
+    major, _ = details.get("compute_capability") or (0, 0)
+    return _gpu(library, details.get("device_name", "unnamed"), major)
+
+
+def _gpu(library: str, name: str, capability: int) -> Device:
+    precision = "mixed_bfloat16" if capability >= BFLOAT16_CAPABILITY else "float32"
+    return Device(True, f"{library} on the GPU ({name})", precision)
+
+
+def _size_thread_pools(threads_per_call: int, concurrent_calls: int) -> None:
+    import tensorflow as tf
+
+    # If the caller has used TensorFlow already, its pools of threads keep the sizes they have.
     with contextlib.suppress(RuntimeError):
         tf.config.threading.set_intra_op_parallelism_threads(threads_per_call)
         tf.config.threading.set_inter_op_parallelism_threads(concurrent_calls)
-    gpus = tf.config.get_visible_devices("GPU")
-    tf.zeros(1)  # Devices start, and announce it, on first use.
-    details = tf.config.experimental.get_device_details(gpus[0]) if gpus else None
-    name = None if details is None else details.get("device_name", "unnamed")
-    return f"TensorFlow {tf.__version__}", name
 
 
 @contextlib.contextmanager
 def _no_collection() -> Iterator[None]:
-    """Pause the garbage collector, which would take a quarter of the time and find nothing."""
+    """Pause the garbage collector, which would take a quarter of an import and free nothing."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -102,7 +196,10 @@ def _no_collection() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _quiet_start() -> Iterator[None]:
-    """Hold back what native code writes to standard error, which no log level silences."""
+    """Hold back what is written to standard error, and show it only if the start fails.
+
+    TensorFlow's native code writes some notices as it loads, which no log level silences.
+    """
     sys.stderr.flush()
     terminal = os.dup(2)
     with tempfile.TemporaryFile() as held:
@@ -117,63 +214,3 @@ def _quiet_start() -> Iterator[None]:
             sys.stderr.flush()
             os.dup2(terminal, 2)
             os.close(terminal)
-
-
-class Batcher:
-    """Keeps the size of a batch, for all the threads that share a device.
-
-    When memory first runs out, they start to take turns. Each further time, the size is halved.
-    """
-
-    def __init__(self, size: int = sys.maxsize) -> None:
-        """Start at this size."""
-        self.size = size
-        self._in_turn, self._running, self._idle = False, 0, threading.Condition()
-
-    def fitting(self, work: Callable[[int], Result], most: int, least: int = 1) -> Result:
-        """Return ``work(size)`` for a size within these bounds, or raise `DeviceFullError`."""
-        while True:
-            try:
-                with self._turn() as is_alone:
-                    size = max(min(self.size, most), least)
-                    return work(size)
-            except Exception as error:
-                if not is_out_of_memory(error):
-                    raise
-                if not is_alone:
-                    self._in_turn = True
-                    continue
-                if size <= least:
-                    raise DeviceFullError(
-                        "out of memory at the smallest batch; if others are using the GPU, set "
-                        "CUDA_VISIBLE_DEVICES to a free one, or to -1 for the CPU"
-                    ) from error
-            self.size = min(self.size, -(-size // 2))
-            log.warning("The network ran out of memory: halving its batches")
-
-    def map(
-        self, function: Callable[[tuple[np.ndarray, ...]], Result], arrays: Sequence[np.ndarray]
-    ) -> list[Result]:
-        """Apply a function to successive batches of these arrays' rows."""
-        results, done = [], 0
-
-        def take(size: int) -> int:
-            results.append(function(tuple(array[done : done + size] for array in arrays)))
-            return size
-
-        while done < len(arrays[0]):
-            done += self.fitting(take, len(arrays[0]) - done)
-        return results
-
-    @contextmanager
-    def _turn(self) -> Iterator[bool]:
-        """Wait for the device if threads take turns, and yield whether they do."""
-        with self._idle:
-            self._idle.wait_for(lambda: not (self._in_turn and self._running))
-            is_alone, self._running = self._in_turn, self._running + 1
-        try:
-            yield is_alone
-        finally:
-            with self._idle:
-                self._running -= 1
-                self._idle.notify_all()

@@ -14,7 +14,8 @@ from hicsr_plugin.core.expected import Expected
 from hicsr_plugin.core.fitted import FittedChromosome
 from hicsr_plugin.core.limits import usable_cores
 from hicsr_plugin.core.tiles import TILE, normalise, restore, tile_corners, tiles_at
-from hicsr_plugin.networks.device import Batcher, compiled, start_backend
+from hicsr_plugin.networks.batches import Batcher
+from hicsr_plugin.networks.device import compiled, start_backend
 
 WINDOW_WIDTH = 208
 

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from hicsr_plugin.networks.device import Batcher
+from hicsr_plugin.networks.batches import Batcher
 from hicsr_plugin.networks.examples import Batch
 from hicsr_plugin.networks.unet import Generator, Tensor
 
