@@ -17,6 +17,7 @@ def lines() -> Iterator[str]:
         for group in parser._action_groups:
             actions = [one for one in group._group_actions if one.dest not in ("help", "version")]
             if actions:
+                yield from [f"\n{group.description}"] if group.description else []
                 yield f"\n| {group.title} | |\n|---|---|"
                 yield from (f"| `{_usage(one)}` | {_text(one)} |" for one in actions)
 

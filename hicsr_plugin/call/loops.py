@@ -79,7 +79,7 @@ class _Scan(NamedTuple):
 def find_loops(job: Job, store: Callable[[Pixels], None]) -> Findings:
     """Find the loops, and hand each pixel's probability of being signal to ``store``."""
     runner, width = job.runner, job.distances.stop + EXTRA_DIAGONALS
-    start_keras = partial(start_backend, 1, runner.workers)
+    start_keras = partial(start_backend, 1, runner.workers, job.options.device)
     chromosomes = fit_map(
         job.source, list(job.spans), working_width(width - 1), runner, start_keras
     )

@@ -19,6 +19,7 @@ from hicsr_plugin.core.genome import Chromosome, Genome, Stretch
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.mixture.priors import check_names
 from hicsr_plugin.mixture.settings import Settings, component_names
+from hicsr_plugin.networks.choice import check_device
 from hicsr_plugin.tracks.annotation import Annotation
 from hicsr_plugin.tracks.covariates import read_covariate
 from hicsr_plugin.tracks.files import TrackFile, text_blocks
@@ -62,6 +63,7 @@ class CallOptions:
         export: Copies of the list for other tools: ``"scored"`` or ``"juicebox"``.
         seed: The same seed gives the same results, on any number of threads.
         threads: By default the usable cores, up to 8.
+        device: Where networks run: ``"gpu"``, ``"cpu"``, or ``"auto"`` for a GPU if one is usable.
         scheduler: The address of a dask.distributed scheduler, whose workers then share the map.
         progress: Whether to draw progress bars on standard error.
     """
@@ -93,9 +95,11 @@ class CallOptions:
     progress: bool = False
     scheduler: str | None = None
     export: Sequence[str] = ()
+    device: str = "auto"
 
     def __post_init__(self) -> None:
         """Refuse options that contradict each other."""
+        check_device(self.device)
         if not 0 < self.fdr < 1:
             raise InputError(f"the false discovery rate must lie between 0 and 1, not {self.fdr}")
         if self.region is not None and self.chromosomes is not None:

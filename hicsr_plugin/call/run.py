@@ -102,6 +102,8 @@ def call_contacts(matrix: StrPath, output: StrPath | None = None, **options: Any
 
     The arguments are those of `call_loops`, and the list is ``in.contacts.calls.bedpe`` by default.
     """
+    if options.get("device") == "gpu":
+        raise InputError("contacts use no network, and so no GPU; leave out --device gpu")
     return _call(CONTACTS, matrix, output, CallOptions(**options))
 
 

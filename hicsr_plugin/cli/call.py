@@ -3,6 +3,7 @@
 import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import hicsr_plugin
@@ -66,11 +67,18 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         help="Also write the list for tools that misread its columns: scored, for pyGenomeTracks "
         "and bioframe; or juicebox. (Default: neither)",
     )
-    _add_files(parser.add_argument_group("Covariates and annotation, all optional").add_argument)
+    _add_files(
+        parser.add_argument_group(
+            "Covariates and annotation, all optional",
+            "FILE::COLUMN averages a column, by number or title, and FILE::intervals counts "
+            "the rows. FILE::cropped lets a file run past the end of a cropped map.",
+        ).add_argument
+    )
     _add_model(parser.add_argument_group("The model").add_argument)
     parser.add_pictures("the map with its probabilities and calls")
     parser.add_seed()
     parser.add_threads()
+    parser.add_device()
     parser.add_scheduler()
     parser.add_help_and_version()
     return parser
@@ -79,8 +87,8 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
 def _add_files(add: Callable[..., object]) -> None:
     for option, text in (
         ("--gc", "GC content: the genome as FASTA or 2bit, or a bigWig or bedGraph."),
-        ("--te", "Transposable elements, as BED, GTF or RepeatMasker output."),
-        ("--accessibility", "Accessibility, as bigWig, bedGraph or peaks."),
+        ("--te", "Transposable elements to count, as BED, GTF or RepeatMasker output."),
+        ("--accessibility", "Accessibility: a bigWig or bedGraph to average, or peaks to count."),
     ):
         add(option, metavar="FILE", help=text)
     add(
@@ -89,7 +97,11 @@ def _add_files(add: Callable[..., object]) -> None:
         metavar="NAME[=FILE]",
         help="Further covariates: each a named track, or a column of the map's bins.",
     )
-    add("--tads", metavar="FILE", help="Domains as BED: marks calls as inside or outside one.")
+    add(
+        "--tads",
+        metavar="FILE",
+        help="Domains as BED or from TopDom: marks calls as inside or outside one.",
+    )
     add(
         "--genes",
         metavar="FILE",
@@ -165,6 +177,12 @@ def main(args: Sequence[str] | None = None) -> None:
         output or options["plot_file"] or isinstance(options["report"], str)
     ):
         parser.error("each resolution has files of its own, so name no file, or one resolution")
+    files = [options[name] for name in ("gc", "te", "accessibility", "tads", "genes", "priors")]
+    paths = [
+        Path(name.split("::")[0]) for name in (*files, *options["covariates"].values()) if name
+    ]
+    if len(resolutions) > 1 and any(path.is_fifo() for path in paths):
+        parser.error("a pipe can be read only once, so give files, or one resolution")
     with reporting(parser.prog):
         call = getattr(hicsr_plugin, f"call_{options.pop('mode')}")
         for resolution in resolutions:

@@ -16,6 +16,7 @@ from typing import Any, NoReturn, TextIO, cast
 
 from hicsr_plugin import __version__
 from hicsr_plugin.core.errors import DeviceFullError, DiskFullError, InputError
+from hicsr_plugin.networks.choice import DEVICES
 
 # A closed terminal and the schedulers of clusters stop a job with these. They must unwind it as
 # Ctrl-C does, so that its temporary files are removed.
@@ -123,6 +124,16 @@ class Parser(argparse.ArgumentParser):
             type=int,
             metavar="N",
             help=f"Number of threads. (Default: {default})",
+        )
+
+    def add_device(self) -> None:
+        """Add ``--device``."""
+        self.optional.add_argument(
+            "--device",
+            choices=DEVICES,
+            default="auto",
+            help="Where networks run. auto takes a GPU if there is a usable one, and gpu fails if "
+            "there is none. (Default: %(default)s)",
         )
 
     def add_scheduler(self) -> None:

@@ -48,6 +48,7 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     parser.add_pictures("the map before and after")
     parser.add_seed()
     parser.add_threads()
+    parser.add_device()
     parser.add_scheduler()
     parser.add_help_and_version()
     return parser
@@ -74,6 +75,7 @@ def main(args: Sequence[str] | None = None) -> None:
             report=options.report,
             seed=options.seed,
             threads=options.threads,
+            device=options.device,
             scheduler=options.scheduler,
             progress=True,
         )

@@ -75,6 +75,7 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         add(flag, dest=name, type=kind, metavar="N", help=f"{text} (Default: {defaults})")
     parser.add_seed()
     parser.add_threads("the usable cores")
+    parser.add_device()
     parser.add_help_and_version()
     return parser
 
@@ -92,6 +93,7 @@ def main(args: Sequence[str] | None = None) -> None:
             validation_chromosomes=options.validationChromosomes,
             preset=options.preset,
             threads=options.threads,
+            device=options.device,
             seed=options.seed,
             **{name: getattr(options, name) for name in SETTINGS},
         )

@@ -1,11 +1,10 @@
 """The genome's coordinates: chromosomes, stretches of them, regions and their bins."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -137,12 +136,6 @@ class Genome:
         chromosome = self.chromosomes[number]
         bins = slice(chromosome.offset, chromosome.offset + chromosome.n_bins)
         return bins, int(self._edges[bins][0, 0]), int(self._edges[bins][-1, 1])
-
-    def is_cropped(self, number: int) -> bool:
-        """Return whether the map shows that it holds only a part of a chromosome."""
-        return self.extent(number)[1] > 0
-
-
 
     def describe(self, region: Stretch) -> str:
         """Write a region as its bins span it."""

@@ -49,6 +49,7 @@ class EnhanceOptions:
     integer: bool
     balance: bool
     seed: int
+    device: str
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ def enhance_resolution(
 ) -> tuple[dict[Chromosome, FittedChromosome], dict[str, Any]]:
     """Enhance into this group of a file. Return the fitted chromosomes and the run's record."""
     source, model = resolution.source, options.model
-    start_keras = partial(start_backend, runner.workers if options.adapt else 1, runner.workers)
+    threads_per_call = runner.workers if options.adapt else 1
+    start_keras = partial(start_backend, threads_per_call, runner.workers, options.device)
     width = working_width(resolution.distance)
     fitted = fit_map(source, resolution.chromosomes, width, runner, start_keras)
 

@@ -14,6 +14,7 @@ from hicsr_plugin.enhance.resolution import EnhanceOptions, Resolution, enhance_
 from hicsr_plugin.enhance.zoom import level_group, zoomify
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.io.outputs import atomic_outputs, beside, output_path, plain_path
+from hicsr_plugin.networks.choice import check_device
 from hicsr_plugin.networks.files import DEFAULT_MODEL, ModelFile
 from hicsr_plugin.report.pictures import Pictures
 
@@ -49,6 +50,7 @@ def enhance_map(
     report: StrPath | bool = False,
     seed: int = 0,
     threads: int | None = None,
+    device: str = "auto",
     scheduler: str | None = None,
     progress: bool = False,
 ) -> Enhanced:
@@ -71,6 +73,7 @@ def enhance_map(
         report: The .html page to write, or True for ``in.enhanced.html``.
         seed: For the held-back check, adapting and rounding.
         threads: By default the usable cores, up to 8.
+        device: Where networks run: ``"gpu"``, ``"cpu"``, or ``"auto"`` for a GPU if one is usable.
         scheduler: The address of a dask.distributed scheduler, whose workers then share the map.
         progress: Whether to draw progress bars on standard error.
 
@@ -78,12 +81,13 @@ def enhance_map(
         InputError: If the map or a setting cannot be used. Nothing is written then.
     """
     check_seed(seed)
+    check_device(device)
     if not SCALE_LIMITS[0] <= scale <= SCALE_LIMITS[1]:
         raise InputError("the scale must lie between {:g} and {:g}".format(*SCALE_LIMITS))
     stored = ModelFile.read(optional_path("model", model) or DEFAULT_MODEL)
     if adapt and stored.header["preset"] == "hicgan":
         raise InputError(f"{stored.path} is of the hicgan preset, which cannot be adapted")
-    options = EnhanceOptions(stored, chromosomes, adapt, scale, integer, balance, seed)
+    options = EnhanceOptions(stored, chromosomes, adapt, scale, integer, balance, seed, device)
     sizes: list[Any] = sorted(set(listed(() if resolutions is None else resolutions))) or [None]
     chosen = [
         Resolution.of(ContactMap(matrix, bin_size=s), chromosomes, max_distance) for s in sizes

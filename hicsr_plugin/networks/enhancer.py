@@ -16,7 +16,7 @@ from hicsr_plugin.core.fitted import FittedChromosome
 from hicsr_plugin.core.limits import usable_cores
 from hicsr_plugin.core.tiles import TILE, normalise, restore, tile_corners, tiles_at
 from hicsr_plugin.networks.batches import Batcher
-from hicsr_plugin.networks.device import compiled, start_backend
+from hicsr_plugin.networks.device import chosen_device, compiled, start_backend
 
 # The diagonals of a training window, and so the fewest that the U-Net can be run on.
 WINDOW_WIDTH = 208
@@ -93,7 +93,7 @@ class Enhancer(ABC):
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the header and the current weights, from which a worker rebuilds the network."""
         weights = {name: network.get_weights() for name, network in self.networks.items()}
-        return build_enhancer, (type(self), self.header, weights)
+        return build_enhancer, (type(self), self.header, weights, chosen_device())
 
     def estimate(self, fitted: FittedChromosome, start: int, stop: int) -> np.ndarray:
         """Return the rates of rows ``start`` to ``stop``, whatever other rows are asked for."""
@@ -134,9 +134,11 @@ def build_enhancer(
     kind: Callable[[dict[str, Any], Collection[str]], Enhancer],
     header: dict[str, Any],
     weights: Mapping[str, list[np.ndarray]],
+    device: str = "auto",
 ) -> Enhancer:
     """Build an enhancer with the networks that there are weights for."""
     with _building:
+        start_backend(1, usable_cores(), device)
         enhancer = kind(header, weights.keys())
     for name, network in enhancer.networks.items():
         network.set_weights(weights[name])

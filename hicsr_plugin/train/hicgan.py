@@ -9,7 +9,7 @@ import numpy as np
 
 from hicsr_plugin.core.tiles import TILE, TILE_REACH, normalise, tile_corners, tiles_at
 from hicsr_plugin.networks.batches import Batcher
-from hicsr_plugin.networks.examples import Batch, Piece
+from hicsr_plugin.networks.examples import Batch
 from hicsr_plugin.networks.hicgan import discriminator, generator
 from hicsr_plugin.networks.objective import AdversarialStep, Trainee, cross_entropy
 from hicsr_plugin.networks.unet import Tensor

@@ -13,6 +13,7 @@ from hicsr_plugin.core.errors import InputError, StrPath, listed
 from hicsr_plugin.core.limits import check_threads, usable_cores
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.io.outputs import atomic_outputs, check_outputs
+from hicsr_plugin.networks.choice import check_device
 from hicsr_plugin.networks.device import start_backend
 from hicsr_plugin.networks.files import save_archive
 from hicsr_plugin.report.charts import plot_losses
@@ -55,6 +56,7 @@ def train_model(
     validation_chromosomes: Sequence[str] | None = None,
     preset: str = "default",
     threads: int | None = None,
+    device: str = "auto",
     **settings: Any,
 ) -> Trained:
     """Train a model for `enhance_map`, resuming from the checkpoint beside it if there is one.
@@ -69,6 +71,7 @@ def train_model(
         preset: ``"default"``, ``"finetune"`` to start from the shipped model, or ``"hicgan"`` for
             the published method.
         threads: By default the usable cores.
+        device: Where networks run: ``"gpu"``, ``"cpu"``, or ``"auto"`` for a GPU if one is usable.
         **settings: Those that differ from the preset's, of ``steps``, ``error_steps``,
             ``adversarial_steps``,
             ``batch_size``, ``rate``, ``residual_blocks``, ``discriminator_blocks``,
@@ -79,13 +82,14 @@ def train_model(
     """
     chosen = TrainingSettings.for_preset(preset, **settings)
     check_threads(threads)
+    check_device(device)
     files = _name_files(Path(output))
     deep, low = [*map(ContactMap, listed(matrices))], [*map(ContactMap, listed(low_matrices))]
     _check_files(files, deep + low)
     chromosomes, validation_chromosomes = _names(chromosomes), _names(validation_chromosomes)
     data = read_training_data(deep, low, chromosomes, validation_chromosomes, preset == "hicgan")
 
-    plan, trainer = _build(chosen, data, files.checkpoint, threads or usable_cores())
+    plan, trainer = _build(chosen, data, files.checkpoint, threads or usable_cores(), device)
     record = {
         "version": __version__,
         "maps": [source.name for source in deep],
@@ -118,17 +122,17 @@ def _names(chromosomes: Sequence[str] | None) -> list[str] | None:
 
 
 def _build(
-    settings: TrainingSettings, data: TrainingData, checkpoint: Path, cores: int
+    settings: TrainingSettings, data: TrainingData, checkpoint: Path, cores: int, choice: str
 ) -> tuple["Plan", "Trainer"]:
     """Start Keras, and return the preset's networks and phases with the trainer that runs them."""
-    device = start_backend(cores, 1)
+    device = start_backend(cores, 1, choice)
     # These modules import Keras, which must not happen before the backend has been set up.
     from hicsr_plugin.train.hicgan import plan_hicgan
     from hicsr_plugin.train.trainer import Trainer
     from hicsr_plugin.train.unet import plan_unet
 
     is_hicgan, is_finetune = settings.preset == "hicgan", settings.preset == "finetune"
-    precision = "mixed_bfloat16" if device.is_gpu else "float32"
+    precision = device.precision
     make_plan = plan_hicgan if is_hicgan else plan_unet
     plan = make_plan(settings, data.training, data.validation, precision)
     log.info("Running %s, in %s", device.description, precision)

@@ -174,3 +174,11 @@ def test_a_folder_may_have_two_colons_in_its_name(genome, enhanced, tmp_path, mo
     for uri in ("b.mcool::/resolutions/10000", "c.cool"):
         assert np.array_equal(dense(uri), dense(enhanced))
     assert Path("b.10000.calls.png").exists()
+
+
+@pytest.mark.parametrize("command", ["hicEnhanceGAN", "hicZipCall", "hicTrainGAN"])
+def test_asking_for_a_gpu_fails_where_there_is_none(genome, tmp_path, monkeypatch, command):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    result = run(BIN / command, "-m", genome, "-o", tmp_path / "a.npz", "--device", "gpu")
+    assert result.returncode == 1 and "no usable GPU" in result.stderr.splitlines()[-1]
+    assert names(tmp_path) == []
