@@ -15,6 +15,7 @@ from hicsr_plugin.call.design import Design, PixelBlock
 from hicsr_plugin.call.search import LEAST_STORED, Findings, Job, Search, fit_to_sample
 from hicsr_plugin.call.table import LEAST_LISTED, q_values
 from hicsr_plugin.core.band import Pixels, band_pixels
+from hicsr_plugin.core.decay import wrapped
 from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.core.expected import IGNORED_DIAGONALS, Expected, Tally
 from hicsr_plugin.core.fitted import SHORT_BINS, FittedChromosome, fit_groups, tally_map
@@ -55,7 +56,7 @@ def find_contacts(job: Job, store: Callable[[Pixels], None]) -> Findings:
     runner, width = job.runner, job.distances.stop
     widths = {one: min(width, max(one.n_bins, SHORT_BINS)) for one in job.spans}
     tallies, outliers = tally_map(job.source, widths, runner)
-    expected = _expected(tallies, tallies)
+    expected = _expected(tallies, tallies, job.circular)
     chromosomes = {
         one: FittedChromosome(partial(job.source.reads, one), expected[one], outliers[one])
         for one in job.spans
@@ -64,10 +65,10 @@ def find_contacts(job: Job, store: Callable[[Pixels], None]) -> Findings:
 
     duplication = measure_duplication(chromosomes, runner)
     uncorrected = _Baseline(search, duplication.in_pixels, job.options.offset)
-    baseline, fit, tried = _corrected_fit(uncorrected, tallies, job.settings, runner)
+    baseline, fit, tried = _corrected_fit(uncorrected, tallies, job.settings, job)
     if fit and _needs_third_component(baseline, fit, job):
         settings = replace(job.settings, components=3)
-        baseline, fit, tried = _corrected_fit(uncorrected, tallies, settings, runner)
+        baseline, fit, tried = _corrected_fit(uncorrected, tallies, settings, job)
 
     candidates = _Candidates(job.scratch)
     if fit:
@@ -158,16 +159,22 @@ class _Baseline:
     def _block(self, stretch: Stretch, counts: np.ndarray, diagonals: range) -> PixelBlock:
         expected = self.search.chromosomes[stretch.chromosome].expected
         baseline = expected.rows(stretch.start, stretch.stop).band(stretch.n_bins, diagonals)
-        baseline[:, : max(IGNORED_DIAGONALS - diagonals.start, 0)] = 0
+        apart = wrapped(np.array(diagonals), expected.period)
+        # A circle's last bin may be short, so bins across the origin can be one nearer than that.
+        baseline[:, apart - (apart != diagonals) < IGNORED_DIAGONALS] = 0
         baseline *= self.search.inside(stretch, len(diagonals), diagonals.start)
         if not self.offset:
             baseline = np.sign(baseline)
         dispersion = np.broadcast_to(np.float32(self.dispersion), baseline.shape)
         counts = counts[:, diagonals.start : diagonals.stop]
-        return PixelBlock(counts, baseline, dispersion, stretch.offset, diagonals.start)
+        return PixelBlock(
+            counts, baseline, dispersion, stretch.offset, diagonals.start, expected.period
+        )
 
 
-def _expected(tallies: Tallies, original: Tallies) -> dict[Chromosome, Expected]:
+def _expected(
+    tallies: Tallies, original: Tallies, circular: frozenset[Chromosome]
+) -> dict[Chromosome, Expected]:
     """Fit each chromosome. Only those with too few ``original`` reads share a decay."""
     poor = [
         chromosome
@@ -175,16 +182,17 @@ def _expected(tallies: Tallies, original: Tallies) -> dict[Chromosome, Expected]
         if chromosome.n_bins < SHORT_BINS and tally.bin_reads.sum() < 2 * OWN_DECAY_READS
     ]
     alone = [[chromosome] for chromosome in tallies.keys() - poor]
-    return fit_groups(tallies, [*alone, poor] if poor else alone)
+    return fit_groups(tallies, [*alone, poor] if poor else alone, circular)
 
 
 def _corrected_fit(
-    baseline: _Baseline, tallies: Tallies, settings: Settings, runner: Runner
+    baseline: _Baseline, tallies: Tallies, settings: Settings, job: Job
 ) -> tuple[_Baseline, Fit | None, list[Fit]]:
     """Take the signal out of the baseline with short pilot fits, and then fit in full.
 
     Coverage and decay that are fitted to all reads rise wherever signal is common.
     """
+    runner = job.runner
     pilot = replace(settings, iterations=2 * FEWEST_DRAWS, burn_in=None, chains=2, priors=None)
     pilot = replace(pilot, components=settings.components or 2)
     after = np.concatenate([tally.diagonal_reads for tally in tallies.values()])
@@ -195,7 +203,7 @@ def _corrected_fit(
         left, stretches = deepcopy(tallies), baseline.search.stretches(TILE_SIDE)
         for stretch, excess in runner.map("Correcting", partial(_excess, baseline, fit), stretches):
             left[stretch.chromosome].add(excess, stretch.start, -1)
-        baseline = baseline.with_expected(_expected(left, tallies))
+        baseline = baseline.with_expected(_expected(left, tallies, job.circular))
         before, after = after, np.concatenate([tally.diagonal_reads for tally in left.values()])
         if np.abs(after - before).sum() < SETTLED * after.sum():
             break

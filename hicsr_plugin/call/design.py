@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hicsr_plugin.core.band import at_second_bin, window
+from hicsr_plugin.core.decay import wrapped
 from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.mixture.model import Lattice
 
@@ -39,12 +40,14 @@ class Design:
             tracks[name] = np.nan_to_num(values, nan=np.median(known)).astype(np.float32)
         return Design(self.bin_size, tracks)
 
-    def bands(self, first_bin: int, n_rows: int, distances: range) -> list[np.ndarray]:
+    def bands(
+        self, first_bin: int, n_rows: int, distances: range, period: int = 0
+    ) -> list[np.ndarray]:
         """Return ``log(1 + x)`` of the distance in bp, and of each track's mean over the two bins.
 
         A negative mean gives ``-log(1 - x)``.
         """
-        bands = [np.log1p(self.bin_size * np.array(distances, np.float32))]
+        bands = [np.log1p(self.bin_size * wrapped(np.array(distances, np.float32), period))]
         for track in self.tracks.values():
             values = window(track, first_bin, first_bin + n_rows + distances.stop)
             second = at_second_bin(values[distances.start :], n_rows, len(distances))
@@ -64,13 +67,15 @@ class PixelBlock:
     first_bin: int
     """The genome-wide index of the first row."""
     first_distance: int = 0
+    period: int = 0
+    """The number of bins if the chromosome is circular, and else 0."""
 
     def part(self, rows: slice, columns: slice) -> "PixelBlock":
         """Cut out a rectangle. Both slices must have a start."""
         bands = (band[rows, columns] for band in (self.counts, self.baseline, self.dispersion))
         counts, baseline, dispersion = bands
         first = self.first_bin + rows.start, self.first_distance + columns.start
-        return PixelBlock(counts, baseline, dispersion, *first)
+        return PixelBlock(counts, baseline, dispersion, first[0], first[1], self.period)
 
     def trimmed(self) -> "PixelBlock":
         """Cut off the margins that hold no pixel, from a block that holds one."""
@@ -81,7 +86,7 @@ class PixelBlock:
         """Return the covariates, as arrays that broadcast to the bands."""
         n_rows, width = self.counts.shape
         distances = range(self.first_distance, self.first_distance + width)
-        return design.bands(self.first_bin, n_rows, distances)
+        return design.bands(self.first_bin, n_rows, distances, self.period)
 
     def lattice(self, design: Design) -> Lattice:
         """Divide counts and baselines by the dispersion, which gives them Poisson's variance."""

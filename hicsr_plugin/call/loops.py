@@ -81,7 +81,7 @@ def find_loops(job: Job, store: Callable[[Pixels], None]) -> Findings:
     runner, width = job.runner, job.distances.stop + EXTRA_DIAGONALS
     start_keras = partial(start_backend, 1, runner.workers, job.options.device)
     chromosomes = fit_map(
-        job.source, list(job.spans), working_width(width - 1), runner, start_keras
+        job.source, list(job.spans), working_width(width - 1), runner, start_keras, job.circular
     )
     search = Search.of(job, chromosomes)
 

@@ -41,6 +41,7 @@ class CallOptions:
         chromosomes: The names to search; by default all.
         region: Instead, one region, such as ``chr2L:84,000-226,000`` or ``chr1:160Mb-180Mb``.
         max_distance: In bp; by default 200 bins for loops, and every distance for contacts.
+        circular: The chromosomes whose ends are joined; by default those that the map shows so.
         fdr: The false discovery rate of the list.
         gc: A genome as FASTA or 2bit, or a track of GC content.
         te: Transposable elements as BED, GTF or RepeatMasker output, or a bedGraph of their number.
@@ -96,6 +97,7 @@ class CallOptions:
     scheduler: str | None = None
     export: Sequence[str] = ()
     device: str = "auto"
+    circular: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         """Refuse options that contradict each other."""

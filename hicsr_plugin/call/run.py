@@ -27,6 +27,7 @@ from hicsr_plugin.core.errors import InputError, StrPath
 from hicsr_plugin.core.genome import Stretch
 from hicsr_plugin.core.limits import BYTES_PER_BIN, require_memory
 from hicsr_plugin.core.runner import running, thread_count
+from hicsr_plugin.io.circular import circular_chromosomes
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.io.outputs import atomic_outputs, output_path, run_record
 from hicsr_plugin.io.store import METADATA_KEY
@@ -123,6 +124,8 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
     )
     record = run_record("calls", source, options.chromosomes, distances[-1])
     record |= {"mode": mode.name, **options.record(), "region": None}
+    circular = circular_chromosomes(source, options.circular)
+    record["circular"] = [one.name for one in spans if one in circular]
     if options.region is not None:
         record["region"] = source.genome.describe(*spans.values())
         log.info("Searching %s", record["region"])
@@ -138,7 +141,9 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
         if source.is_enhanced:
             log.info("The map is enhanced: calling on the observed counts stored in it")
 
-        job = Job(source, spans, distances, design, settings, options, runner, bedpe.parent)
+        job = Job(
+            source, spans, distances, circular, design, settings, options, runner, bedpe.parent
+        )
         with cooler_writer(
             cool,
             source.bins,

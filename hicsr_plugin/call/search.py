@@ -50,6 +50,7 @@ class Job:
     """The bins to search. Both of a call's bins lie in one span."""
     distances: range
     """The diagonals to search."""
+    circular: frozenset[Chromosome]
     design: Design
     settings: Settings
     options: CallOptions

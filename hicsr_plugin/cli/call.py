@@ -45,6 +45,7 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     )
     parser.add_resolutions("Bin sizes to search in turn, from a file that has several.")
     parser.add_chromosomes("Chromosomes to search.")
+    parser.add_circular()
     add("--region", help="One region to search, such as chr1:160Mb-180Mb. (Default: none)")
     add(
         "--maxDistance",

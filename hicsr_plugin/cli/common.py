@@ -31,7 +31,7 @@ class _Store(argparse.Action):
             raise argparse.ArgumentError(self, "the value is empty")
         if self.dest in parser.given:
             earlier = getattr(namespace, self.dest)
-            if self.nargs == "+":
+            if self.nargs in ("+", "*"):
                 values = earlier + values
             elif values != earlier:
                 raise argparse.ArgumentError(self, "given twice, with different values")
@@ -96,6 +96,16 @@ class Parser(argparse.ArgumentParser):
         """Add ``--chromosomes``."""
         self.optional.add_argument(
             "--chromosomes", nargs="+", metavar="NAME", help=f"{what} (Default: all)"
+        )
+
+    def add_circular(self) -> None:
+        """Add ``--circular``."""
+        self.optional.add_argument(
+            "--circular",
+            nargs="*",
+            metavar="NAME",
+            help="The circular chromosomes; with no name, there are none. (Default: those whose "
+            "ends are neighbours in the map)",
         )
 
     def add_max_distance(self, what: str) -> None:

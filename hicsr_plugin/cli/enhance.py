@@ -25,6 +25,7 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     parser.add_resolutions("Bin sizes to enhance, from a file that has several.")
     parser.add_chromosomes("Chromosomes to enhance; the others are copied unchanged.")
     parser.add_max_distance("How far from the diagonal to enhance")
+    parser.add_circular()
     add("--model", metavar="FILE", help="A model from hicTrainGAN. (Default: the shipped one)")
     add(
         "--adapt",
@@ -65,6 +66,7 @@ def main(args: Sequence[str] | None = None) -> None:
             resolutions=options.resolutions,
             chromosomes=options.chromosomes,
             max_distance=options.maxDistance,
+            circular=options.circular,
             model=options.model,
             adapt=options.adapt,
             scale=options.scale,

@@ -16,13 +16,22 @@ CUT_OFF_READS = 20.0
 STRAY_SHARE = 0.02
 
 
-def fit_decay(reads: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+def wrapped(distances: np.ndarray, period: int) -> np.ndarray:
+    """Return the distances the shorter way round a circle of ``period`` bins; 0 means a line."""
+    return np.minimum(distances, period - distances).clip(0) if period else distances
+
+
+def fit_decay(reads: np.ndarray, exposure: np.ndarray, period: int = 0) -> np.ndarray:
     """Fit ``reads[d] ~ Poisson(exposure[d] * f[d])`` and return ``f``.
 
     ``log f`` is piecewise linear in ``log d``, with a penalty on changes of slope, so it tends to
     a power law where reads are few. Some files lack diagonals near the main one, or all
     beyond a distance; ``f`` is zero on those.
     """
+    if period:
+        apart = wrapped(np.arange(len(reads)), period)
+        decay = fit_decay(np.bincount(apart, reads), np.bincount(apart, exposure))
+        return decay[apart] * (np.arange(len(reads)) < period)
     absent = _left_out(reads, exposure)
     reads, exposure = np.where(absent, 0, reads), np.where(absent, 0, exposure)
     occupied = np.flatnonzero(reads)

@@ -125,6 +125,8 @@ class Expected:
     additivity: float = 0.0
     weights: np.ndarray | None = None
     """The weights of a `Weighting`, if there are bright bins."""
+    period: int = 0
+    """The number of bins if the chromosome is circular, and else 0."""
 
     def rows(self, start: int, stop: int) -> "Expected":
         """Return the model of rows ``start`` to ``stop``, which may lie past either end."""
@@ -158,18 +160,19 @@ def fit_band(counts: np.ndarray) -> Expected:
     return fit_expected([tally])[0]
 
 
-def fit_expected(tallies: Sequence[Tally]) -> list[Expected]:
+def fit_expected(tallies: Sequence[Tally], period: int = 0) -> list[Expected]:
     """Fit chromosomes that share one decay and one additivity, by Poisson likelihood.
 
     Coverage has a gamma prior of mean 1 that weighs as much as ``a = PRIOR_READS`` reads:
-    ``c[i] = (reads[i] + a) / (sum over j of E[i, j] / c[i] + a)``.
+    ``c[i] = (reads[i] + a) / (sum over j of E[i, j] / c[i] + a)``. ``period`` is the number of bins
+    of a circular chromosome.
     """
     width = len(tallies[0].diagonal_reads)
     if not any(tally.covered.any() for tally in tallies):
         return [Expected(np.zeros(len(t.covered), "f4"), np.zeros(width, "f4")) for t in tallies]
     sums = _Sums.of(tallies)
     coverage, additivity = sums.covered.astype(float), 0.0
-    decay = fit_decay(sums.diagonal_reads, sums.exposure(coverage, additivity))
+    decay = fit_decay(sums.diagonal_reads, sums.exposure(coverage, additivity), period)
     for number in range(ROUNDS + ADDITIVE_ROUNDS):
         if number >= ROUNDS:
             product = sums.between_peaks(coverage, decay)
@@ -184,13 +187,17 @@ def fit_expected(tallies: Sequence[Tally]) -> list[Expected]:
             # All bins move at once, so a full step would overshoot and oscillate.
             coverage = np.cbrt(coverage * target**2)
         coverage /= np.median(coverage[sums.covered])
-        decay = fit_decay(sums.diagonal_reads, sums.exposure(coverage, additivity))
+        decay = fit_decay(sums.diagonal_reads, sums.exposure(coverage, additivity), period)
 
     ends = np.cumsum([len(tally.covered) + width for tally in tallies])
     pieces, shared_decay = np.split(coverage.astype("f4"), ends[:-1]), decay.astype("f4")
     return [
         Expected(
-            piece[:-width], shared_decay, additivity, t.weights if t.weights.min() < 1 else None
+            piece[:-width],
+            shared_decay,
+            additivity,
+            t.weights if t.weights.min() < 1 else None,
+            period,
         )
         for piece, t in zip(pieces, tallies, strict=True)
     ]

@@ -1,7 +1,7 @@
 """Fit the expected model to a map's chromosomes, with their outliers set aside."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
@@ -103,6 +103,7 @@ def fit_map(
     width: int,
     runner: Runner,
     meanwhile: Callable[[], object] | None = None,
+    circular: Collection[Chromosome] = (),
 ) -> dict[Chromosome, FittedChromosome]:
     """Fit each chromosome, and call ``meanwhile`` while the threads read it.
 
@@ -114,21 +115,23 @@ def fit_map(
         groups.append([other for other in source.chromosomes if other.n_bins < SHORT_BINS])
     widths = {member: width for group in groups for member in group}
     tallies, outliers = tally_map(source, widths, runner, meanwhile)
-    models = fit_groups(tallies, groups)
+    models = fit_groups(tallies, groups, circular)
     return {
         c: FittedChromosome(partial(source.reads, c), models[c], outliers[c]) for c in chromosomes
     }
 
 
 def fit_groups(
-    tallies: Mapping[Chromosome, Tally], groups: Sequence[Sequence[Chromosome]]
+    tallies: Mapping[Chromosome, Tally],
+    groups: Sequence[Sequence[Chromosome]],
+    circular: Collection[Chromosome],
 ) -> dict[Chromosome, Expected]:
-    """Fit one decay to each group of chromosomes."""
-    models: dict[Chromosome, Expected] = {}
+    """Fit one decay to each group of chromosomes, and one of its own to each circular one."""
+    models = {c: fit_expected([tallies[c]], c.n_bins)[0] for c in circular if c in tallies}
     for group in groups:
         # By name, so that the order of chromosomes in the file changes no rounding.
-        ordered = sorted(group, key=lambda member: member.name)
-        models.update(zip(ordered, fit_expected([tallies[one] for one in ordered]), strict=True))
+        if ordered := sorted(set(group).difference(circular), key=lambda member: member.name):
+            models.update(zip(ordered, fit_expected([tallies[c] for c in ordered]), strict=True))
     return models
 
 

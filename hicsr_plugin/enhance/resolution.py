@@ -13,7 +13,7 @@ from hicsr_plugin import _pixels
 from hicsr_plugin.core.band import Pixels
 from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.core.fitted import FittedChromosome, fit_map
-from hicsr_plugin.core.genome import Chromosome, Stretch, split
+from hicsr_plugin.core.genome import Chromosome, Stretch
 from hicsr_plugin.core.limits import BYTES_PER_BIN, distance_in_bins
 from hicsr_plugin.core.outliers import add_outliers
 from hicsr_plugin.core.runner import Runner
@@ -21,13 +21,21 @@ from hicsr_plugin.core.sample import SAMPLE_BINS, measure_duplication, read_wind
 from hicsr_plugin.core.tiles import Scale
 from hicsr_plugin.enhance.adapt import ADAPTING_SAMPLE_BINS, adapt_enhancer
 from hicsr_plugin.enhance.check import report_check, run_trials
+from hicsr_plugin.enhance.circular import Circle
+from hicsr_plugin.io.circular import circular_chromosomes
 from hicsr_plugin.io.contact_map import ESTIMATE_DTYPE, ContactMap
 from hicsr_plugin.io.outputs import run_record
 from hicsr_plugin.io.rows import Rows
 from hicsr_plugin.io.store import METADATA_KEY, OBSERVED_COLUMN
 from hicsr_plugin.io.write import compressible, write_cooler
 from hicsr_plugin.networks.device import start_backend
-from hicsr_plugin.networks.enhancer import Enhancer, stretch_length, stretch_memory, working_width
+from hicsr_plugin.networks.enhancer import (
+    Enhancer,
+    Request,
+    stretch_length,
+    stretch_memory,
+    working_width,
+)
 from hicsr_plugin.networks.files import ModelFile
 
 log = logging.getLogger(__name__)
@@ -59,14 +67,20 @@ class Resolution:
     source: ContactMap
     chromosomes: list[Chromosome]
     distance: int
+    circular: frozenset[Chromosome]
 
     @classmethod
     def of(
-        cls, source: ContactMap, names: Sequence[str] | None, max_distance: int | None
+        cls,
+        source: ContactMap,
+        names: Sequence[str] | None,
+        max_distance: int | None,
+        circular: Sequence[str] | None,
     ) -> "Resolution":
         """Check the chromosomes' names and the distance in bp."""
         chosen = source.genome.select(names)
-        return cls(source, chosen, distance_in_bins(source.bin_size, chosen, max_distance, 1))
+        distance = distance_in_bins(source.bin_size, chosen, max_distance, 1)
+        return cls(source, chosen, distance, circular_chromosomes(source, circular))
 
     def memory(self, threads: int) -> float:
         """Estimate the bytes of memory needed."""
@@ -90,7 +104,9 @@ def enhance_resolution(
     threads_per_call = runner.workers if options.adapt else 1
     start_keras = partial(start_backend, threads_per_call, runner.workers, options.device)
     width = working_width(resolution.distance)
-    fitted = fit_map(source, resolution.chromosomes, width, runner, start_keras)
+    fitted = fit_map(
+        source, resolution.chromosomes, width, runner, start_keras, resolution.circular
+    )
 
     duplication = measure_duplication(fitted, runner)
     scales = dict.fromkeys(fitted, Scale())
@@ -128,6 +144,7 @@ def enhance_resolution(
             "preset": model.header["preset"],
             "sha256": model.sha256,
         },
+        "circular": [one.name for one in fitted if one in resolution.circular],
         "device": device.description,
         "scale": float(options.scale),
         "integer": bool(options.integer),
@@ -154,17 +171,32 @@ def _estimates(
     source, distance = resolution.source, resolution.distance
     factor = np.float32(source.count_factor)
 
+    circles = {c: Circle.of(fitted[c], runner) for c in resolution.circular if c in fitted}
+
+    def estimate_all(requests: list[Request]) -> list[np.ndarray]:
+        made = enhancer.estimate_with_sd(requests)
+        for (chromosome, start, _), bands in zip(requests, made, strict=True):
+            _restore_outliers(bands, start, chromosome)
+        return [compressible(bands if factor == 1 else bands * factor) for bands in made]
+
     def estimate(unit: list[Stretch]) -> list[np.ndarray]:
-        own = [s for s in unit if s.chromosome in fitted and fitted[s.chromosome].is_covered(s)]
-        made = enhancer.estimate_with_sd([(fitted[s.chromosome], s.start, s.stop) for s in own])
         results = {s: np.zeros((1 + enhancer.has_sd, s.n_bins, 0), np.float32) for s in unit}
-        for stretch, bands in zip(own, made, strict=True):
-            bands = bands[..., : min(distance + 1, stretch.chromosome.n_bins)]
-            _restore_outliers(bands, stretch.start, fitted[stretch.chromosome])
-            results[stretch] = compressible(bands if factor == 1 else bands * factor)
+        own = [s for s in unit if s.chromosome in fitted and fitted[s.chromosome].is_covered(s)]
+        linear = [s for s in own if s.chromosome not in circles]
+        made = estimate_all([(fitted[s.chromosome], s.start, s.stop) for s in linear])
+        for s, bands in zip(linear, made, strict=True):
+            results[s] = bands[..., : min(distance + 1, s.chromosome.n_bins)]
+        for s in own:
+            if circle := circles.get(s.chromosome):
+                results[s] = circle.bands(lambda one: estimate_all([one])[0], s, distance + 1)
         return list(results.values())
 
-    stretches = split(source.chromosomes, stretch_length(distance))
+    stretches = []
+    for chromosome in source.chromosomes:
+        # A circle's first rows have bands as wide as the chromosome, so they are kept apart.
+        cut = min(distance + 1, chromosome.n_bins) if chromosome in circles else 0
+        for part in Stretch(chromosome, 0, cut), Stretch(chromosome, cut, chromosome.n_bins):
+            stretches += part.split(stretch_length(distance))
     for stretch, bands in runner.map_units("Enhancing", estimate, stretches):
         for rows in source.rows(stretch.offset, stretch.offset + stretch.n_bins):
             yield overlay(

@@ -40,6 +40,7 @@ def enhance_map(
     resolutions: Sequence[int] | None = None,
     chromosomes: Sequence[str] | None = None,
     max_distance: int | None = None,
+    circular: Sequence[str] | None = None,
     model: StrPath | None = None,
     adapt: bool = False,
     scale: float = 1.0,
@@ -63,6 +64,7 @@ def enhance_map(
         resolutions: The bin sizes to enhance; by default the one nearest to 10 kb.
         chromosomes: The names to enhance; by default all. The others pass through.
         max_distance: How far from the diagonal to enhance, in bp; by default 200 bins.
+        circular: The chromosomes whose ends are joined; by default those that the map shows so.
         model: A file from `train_model`; by default the shipped model.
         adapt: Whether to fine-tune on this map, keeping the result only if it is better.
         scale: Multiplies every count. That adds no evidence for a significance test.
@@ -90,7 +92,8 @@ def enhance_map(
     options = EnhanceOptions(stored, chromosomes, adapt, scale, integer, balance, seed, device)
     sizes: list[Any] = sorted(set(listed(() if resolutions is None else resolutions))) or [None]
     chosen = [
-        Resolution.of(ContactMap(matrix, bin_size=s), chromosomes, max_distance) for s in sizes
+        Resolution.of(ContactMap(matrix, bin_size=s), chromosomes, max_distance, circular)
+        for s in sizes
     ]
     source, sizes = chosen[0].source, [one.source.bin_size for one in chosen]
     path = _output(source, output, len(chosen))
