@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hicsr_plugin.core.background import Duplication
-from hicsr_plugin.core.band import gaussian
+from hicsr_plugin.core.band import crop, gaussian, outer
 from hicsr_plugin.core.expected import IGNORED_DIAGONALS
 from hicsr_plugin.core.fitted import FittedChromosome
 from hicsr_plugin.core.gain import WIDTH, gain, ratio, stratum_sums
@@ -25,13 +25,19 @@ FOLDS = 4
 SHOWN = 1 - 1 / FOLDS
 # The widths, in bins, of the Gaussian filters that the enhancer is compared with.
 SIGMAS = (0.7, 1.5, 3.0, 7.0)
-LINE = (
-    "Held-back check: as accurate as {model:.3g} times the reads "
-    "(raw map 1, smoother {smoother:.3g})"
+# A diagonal that the file lacks may still hold stray reads. With fewer than this many in a window
+# there is nothing to look at, and the diagonal is not counted.
+FEWEST_READS = 20
+
+GAIN_LINE = (
+    "Held-back check: single pixels are on average as accurate as with {model:.3g} times "
+    "this library's reads (smoother {smoother:.3g})"
 )
 IF_DUPLICATED = (
     "; {model:.3g} if its excess variance ({dispersion:.2f} times Poisson's) is duplicates"
 )
+LIMITS_LINE = "Held-back check: that gain does not hold for loops, insulation or compartments"
+LOOP_HEIGHT = "; a typical loop keeps {:.0%} of its height"
 
 
 class Trial(NamedTuple):
@@ -45,12 +51,14 @@ def run_trials(
     enhancer: Enhancer,
     chromosomes: Mapping[Chromosome, FittedChromosome],
     windows: Mapping[Stretch, np.ndarray],
+    distance: int,
     duplication: Duplication,
     seed: int,
     runner: Runner,
 ) -> list[Trial]:
     """Measure the enhancer on reads that are split one by one, or return no trial if too few.
 
+    ``distance`` is how many bins from the diagonal the map will be enhanced.
     If reads are duplicated, a second trial keeps the copies of a read in one fold.
     """
 
@@ -60,7 +68,8 @@ def run_trials(
         if keeps_copies:
             mean = enhancer.estimate(fitted.thinned(counts, 1), 0, len(counts))
             sizes = np.where(mean > 0, mean, 1) / (duplication.in_pixels - 1)
-        window = Window.split(fitted, counts, rng, sizes)
+        raw, enhanced = _as_written(fitted, stretch, counts.shape[1], distance)
+        window = Window.split(fitted, counts, rng, sizes, raw, enhanced)
         return window, measure(enhancer, window)
 
     if not windows:
@@ -73,15 +82,31 @@ def run_trials(
     return [] if any(math.isnan(trial.errors.gains()["model"]) for trial in trials) else trials
 
 
-def report_check(trials: Sequence[Trial], duplication: Duplication) -> dict[str, Any]:
-    """Log the gains of the trials, and return them for the record."""
+def _as_written(
+    fitted: FittedChromosome, stretch: Stretch, width: int, distance: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return all the reads of a window, and a mask of the pixels that will get an estimate."""
+    raw = crop(fitted.read_raw(stretch.start, stretch.stop, width), 0, stretch.n_bins)
+    covered = fitted.expected.coverage[stretch.start : stretch.stop] > 0
+    present = fitted.expected.decay[:width] > 0
+    enhanced = outer(covered, *raw.shape) & present & (np.arange(width) <= distance)
+    return raw * (present | (raw.sum(axis=0) >= FEWEST_READS)), enhanced
+
+
+def report_check(
+    trials: Sequence[Trial], duplication: Duplication, loop_height_kept: float | None
+) -> dict[str, Any]:
+    """Log the gains of the trials and the loops' share, and return them for the record."""
     check: dict[str, Any] = {"raw": 1.0, **trials[0].errors.gains()}
     check |= {"bins": sum(len(one.counts) for one in trials[0].windows), "share_of_reads": SHOWN}
-    line = LINE.format(**check)
+    check["loop_height_kept"] = loop_height_kept
+    line = GAIN_LINE.format(**check)
     if (dispersion := duplication.in_pixels) > 1:
         check["clumps"] = {"dispersion": dispersion, **trials[-1].errors.gains()}
         line += IF_DUPLICATED.format(**check["clumps"])
     log.info("%s", line)
+    loops = "" if loop_height_kept is None else LOOP_HEIGHT.format(loop_height_kept)
+    log.info("%s%s", LIMITS_LINE, loops)
     return check
 
 
@@ -91,9 +116,14 @@ class Window:
 
     chromosome: FittedChromosome
     counts: np.ndarray
+    """The reads that the enhancer works from, which are all but the outliers."""
     folds: list[np.ndarray]
     variance: np.ndarray
-    """An estimate of each diagonal's summed variance of counts."""
+    """An estimate of each diagonal's summed variance of counts, over the `enhanced` pixels."""
+    raw: np.ndarray
+    """All the reads that the user will see."""
+    enhanced: np.ndarray
+    """A mask of the pixels that get an estimate. The others are written as they were read."""
 
     @classmethod
     def split(
@@ -102,12 +132,17 @@ class Window:
         counts: np.ndarray,
         rng: np.random.Generator,
         sizes: np.ndarray | None = None,
+        raw: np.ndarray | None = None,
+        enhanced: np.ndarray | None = None,
     ) -> "Window":
         """Split the reads of ``counts`` one by one, or with their copies if given ``sizes``.
 
         Duplicated reads would put the same noise in every fold. If a pixel is negative binomial
-        of size ``sizes``, a beta-binomial split makes its folds independent again.
+        of size ``sizes``, a beta-binomial split makes its folds independent again. By default
+        there are no outliers, and every pixel is enhanced.
         """
+        raw = counts if raw is None else raw
+        enhanced = np.ones(counts.shape, bool) if enhanced is None else enhanced
         folds, left = [], counts
         for remaining in range(FOLDS, 1, -1):
             share: float | np.ndarray = 1 / remaining
@@ -117,7 +152,8 @@ class Window:
             left = left - folds[-1]
         folds.append(left)
         variance = counts if sizes is None else FOLDS * np.var(folds, axis=0, ddof=1)
-        return cls(chromosome, counts, folds, variance[:, :WIDTH].sum(axis=0, dtype=float))
+        variance = (variance * enhanced)[:, :WIDTH].sum(axis=0, dtype=float)
+        return cls(chromosome, counts, folds, variance, raw, enhanced)
 
     def without(self, fold: int) -> FittedChromosome:
         """Return the window as a model sees it while one fold is held back."""
@@ -127,10 +163,12 @@ class Window:
         """Return each diagonal's squared error, less the square of the true rates.
 
         Held-back reads ``y`` are independent of the rates ``r``, so ``r^2 - 2 r y (FOLDS - 1)``
-        estimates that without bias.
+        estimates that without bias. As in the written map, a pixel with no rate shows its count.
         """
-        rates, held_back = rates[:, :WIDTH].astype(float), self.folds[fold][:, :WIDTH]
-        return (rates * (rates - 2 * (FOLDS - 1) * held_back.astype(float))).sum(axis=0)
+        held_back = self.folds[fold][:, :WIDTH].astype(float)
+        rates = np.where(rates[:, :WIDTH] > 0, rates[:, :WIDTH], self.counts[:, :WIDTH] - held_back)
+        losses = rates * (rates - 2 * (FOLDS - 1) * held_back)
+        return losses.sum(axis=0, where=self.enhanced[:, :WIDTH])
 
 
 @dataclass(frozen=True)
@@ -143,6 +181,8 @@ class Errors:
     squared_rates: np.ndarray
     losses: np.ndarray
     """A row for the model, and one for the smoother at each of `SIGMAS`."""
+    unenhanced: np.ndarray
+    """The reads that are written as they were read. They are among `reads`, and in no other sum."""
 
     @classmethod
     def total(cls, parts: Iterable["Errors"]) -> "Errors":
@@ -158,14 +198,21 @@ class Errors:
         """Return the gains of the model and of the smoother at its best width for each distance.
 
         An error smaller than its own standard error counts as that, so that in a sample too
-        sparse to tell, the gain errs low.
+        sparse to tell, the gain errs low. Unenhanced reads keep their noise, so their variance is
+        added to every map's error. Measuring it on the folds instead would leave the figure to
+        the chance of how one outlier's reads were split.
         """
         weight = ratio(self.pixels, self.reads**2)
-        raw = stratum_sums(weight * self.variance)
+        enhanced_reads = (self.reads - self.unenhanced).sum()
+        dispersion = self.variance.sum() / enhanced_reads if enhanced_reads > 0 else 1
+        unenhanced = stratum_sums(weight * dispersion * self.unenhanced)
+        raw = stratum_sums(weight * self.variance) + unenhanced
         noise = SHOWN * np.sqrt(np.maximum(stratum_sums(2 * weight**2 * self.squared_rates), 0))
-        noise *= self.variance.sum() / max(self.reads.sum(), 1)
+        noise *= dispersion
         errors = stratum_sums(weight * (self.losses + self.squared_rates))
-        errors = np.where(noise > 0, np.maximum(errors, noise), np.nan)
+        # Distances at which no error can be measured are left out, unless they come out raw.
+        unmeasured = np.where(unenhanced > 0, raw, np.nan)
+        errors = np.where(noise > 0, np.maximum(errors, noise) + unenhanced, unmeasured)
         return {"model": gain(raw, errors[0]), "smoother": gain(raw, errors[1:].min(axis=0))}
 
 
@@ -180,10 +227,20 @@ def measure(enhancer: Enhancer, window: Window) -> Errors:
         shown = window.without(fold)
         estimates = [enhancer.estimate(shown, 0, len(window.counts)), *_smoothed(shown)]
         losses += np.array([window.loss(rates, fold) for rates in estimates]) / FOLDS
-    counts = window.counts[:, :WIDTH].astype(float)
-    pixels = (shown.expected.band(len(counts))[:, :WIDTH] > 0).sum(axis=0)
+    counts = (window.counts * window.enhanced)[:, :WIDTH].astype(float)
     squares = SHOWN**2 * ((counts**2).sum(axis=0) - window.variance)
-    return Errors(pixels, SHOWN * counts.sum(axis=0), SHOWN * window.variance, squares, losses)
+    # Pixels are counted between all bins with reads. Counting only those that a fold's expected
+    # model covers would excuse the estimate for whatever that model misses.
+    pixels = outer(_has_reads(window.raw), *counts.shape).sum(axis=0)
+    reads = SHOWN * window.raw[:, :WIDTH].sum(axis=0, dtype=float)
+    unenhanced = reads - SHOWN * counts.sum(axis=0)
+    return Errors(pixels, reads, SHOWN * window.variance, squares, losses, unenhanced)
+
+
+def _has_reads(band: np.ndarray) -> np.ndarray:
+    """Mask the bins of a window that hold a read, at either end."""
+    rows, distances = np.nonzero(band)
+    return np.isin(np.arange(len(band)), np.r_[rows, rows + distances])
 
 
 def _smoothed(fitted: FittedChromosome) -> list[np.ndarray]:

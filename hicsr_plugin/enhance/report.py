@@ -17,8 +17,14 @@ from hicsr_plugin.report.pictures import Pictures, extent, fullest_window, read_
 DECAY_STRETCH_BINS, DECAY_BINS = 500, 10_000
 CHECK = (
     "A share of the reads was held back, and each estimate was made from the rest and compared "
-    "with them. The figure is how many times the reads a raw map would need to be as "
-    "accurate."
+    "with them. The gain is how many times the reads of this same library a raw map would need "
+    "for its single pixels to be as accurate, on average. Pixels that come out unenhanced count "
+    "too. The gain does not hold for loops, insulation scores or compartments, and it would be "
+    "lower against a library that was prepared separately."
+)
+LOOP_HEIGHT = (
+    " At this map's depth, a typical loop keeps {:.0%} of its height over its background, as "
+    "measured on loops that were planted in it. Weaker loops keep less, and may vanish."
 )
 
 
@@ -73,7 +79,10 @@ def draw_enhancement(
         gains = {"raw map": 1, "smoother": check["smoother"], "enhanced map": check["model"]}
         if "clumps" in check:
             gains["enhanced, if the excess\nvariance is duplicates"] = check["clumps"]["model"]
-        page.section("Held-back check", CHECK, plot_bars(gains, "times the reads", "{:.3g}"))
+        kept = check["loop_height_kept"]
+        text = CHECK + ("" if kept is None else LOOP_HEIGHT.format(kept))
+        bars = plot_bars(gains, "gain of single pixels, in times this library's reads", "{:.3g}")
+        page.section("Held-back check", text, bars)
     else:
         page.section("Held-back check", "The map has too few reads to measure.")
     page.write(paths[-1])

@@ -21,6 +21,7 @@ from hicsr_plugin.core.sample import SAMPLE_BINS, measure_duplication, read_wind
 from hicsr_plugin.core.tiles import Scale
 from hicsr_plugin.enhance.adapt import ADAPTING_SAMPLE_BINS, adapt_enhancer
 from hicsr_plugin.enhance.check import report_check, run_trials
+from hicsr_plugin.enhance.loop_height import loop_height_kept
 from hicsr_plugin.io.contact_map import ESTIMATE_DTYPE, ContactMap
 from hicsr_plugin.io.outputs import run_record
 from hicsr_plugin.io.rows import Rows
@@ -102,12 +103,19 @@ def enhance_resolution(
     device, enhancer = start_keras(), model.load()
     log.info("Running %s", device.description)
     windows = read_windows(fitted, ADAPTING_SAMPLE_BINS if options.adapt else SAMPLE_BINS)
-    trials = run_trials(enhancer, fitted, windows, duplication, options.seed, runner.local)
+    trials = run_trials(
+        enhancer, fitted, windows, resolution.distance, duplication, options.seed, runner.local
+    )
     adaptation = None
     if not trials:
         log.info("Held-back check: too few reads to measure%s", " or to adapt to" * options.adapt)
     elif options.adapt:
         trials, adaptation = adapt_enhancer(enhancer, trials, options.seed, runner.progress)
+    check = None
+    if trials:
+        sample = dict(zip(windows, trials[-1].windows, strict=True))
+        kept = loop_height_kept(enhancer, sample, source.bin_size, options.seed, runner.local)
+        check = report_check(trials, duplication, kept)
 
     record = run_record("enhanced map", source, options.chromosomes, resolution.distance) | {
         "model": {
@@ -121,7 +129,7 @@ def enhance_resolution(
         "balanced": bool(options.balance),
         "seed": int(options.seed),
         "reads_per_contact": duplication.overall,
-        "check": report_check(trials, duplication) if trials else None,
+        "check": check,
         "adaptation": adaptation,
     }
     pixels = _estimates(resolution, enhancer, fitted, runner)

@@ -39,7 +39,7 @@ def test_the_two_commands_chain_with_no_options_and_no_chatter(genome, calls, tm
     result = run(BIN / "hicEnhanceGAN", "-m", "my map.cool", cwd=tmp_path, check=True)
     lines = [line for line in result.stderr.splitlines() if line and "%|" not in line]
     assert lines[0].startswith("Running TensorFlow") and "PU" in lines[0]
-    assert len(lines) == 2 and lines[1].startswith("Held-back check: as accurate as")
+    assert len(lines) == 3 and all(line.startswith("Held-back check: ") for line in lines[1:])
     result = run(BIN / "hicZipCall", "-m", "my map.enhanced.cool", cwd=tmp_path, check=True)
     assert result.stdout.startswith(f"{len(calls.loops)} loops at a false discovery rate of 0.1\n")
     endings = [
