@@ -22,6 +22,7 @@ from hicsr_plugin.core.tiles import Scale
 from hicsr_plugin.enhance.adapt import ADAPTING_SAMPLE_BINS, adapt_enhancer
 from hicsr_plugin.enhance.check import report_check, run_trials
 from hicsr_plugin.enhance.circular import Circle
+from hicsr_plugin.enhance.loop_height import loop_height_kept
 from hicsr_plugin.io.circular import circular_chromosomes
 from hicsr_plugin.io.contact_map import ESTIMATE_DTYPE, ContactMap
 from hicsr_plugin.io.outputs import run_record
@@ -125,7 +126,9 @@ def enhance_resolution(
     device, enhancer = start_keras(), model.load()
     log.info("Running %s", device.description)
     windows = read_windows(fitted, ADAPTING_SAMPLE_BINS if options.adapt else SAMPLE_BINS)
-    trials = run_trials(enhancer, fitted, windows, duplication, options.seed, runner.local)
+    trials = run_trials(
+        enhancer, fitted, windows, resolution.distance, duplication, options.seed, runner.local
+    )
     adaptation = None
     if not trials:
         log.info("Held-back check: too few reads to measure%s", " or to adapt to" * options.adapt)
@@ -136,6 +139,11 @@ def enhance_resolution(
             enhancer = replace(
                 model, networks={"generator": enhancer.generator.get_weights()}
             ).load()
+    check = None
+    if trials:
+        sample = dict(zip(windows, trials[-1].windows, strict=True))
+        kept = loop_height_kept(enhancer, sample, source.bin_size, options.seed, runner.local)
+        check = report_check(trials, duplication, kept)
 
     reads_per_contact = duplication.overall * source.count_factor
     record = run_record("enhanced map", source, options.chromosomes, resolution.distance) | {
@@ -151,7 +159,7 @@ def enhance_resolution(
         "balanced": bool(options.balance),
         "seed": int(options.seed),
         "reads_per_contact": reads_per_contact,
-        "check": report_check(trials, duplication) if trials else None,
+        "check": check,
         "adaptation": adaptation,
         "sd": enhancer.has_sd,
     }
