@@ -172,6 +172,8 @@ def fit_expected(tallies: Sequence[Tally], period: int = 0) -> list[Expected]:
         return [Expected(np.zeros(len(t.covered), "f4"), np.zeros(width, "f4")) for t in tallies]
     sums = _Sums.of(tallies)
     coverage, additivity = sums.covered.astype(float), 0.0
+    # A bright bin's reads were weighted down, so its prior is too.
+    prior = PRIOR_READS * np.where(sums.covered, sums.weights, 1)
     decay = fit_decay(sums.diagonal_reads, sums.exposure(coverage, additivity), period)
     for number in range(ROUNDS + ADDITIVE_ROUNDS):
         if number >= ROUNDS:
@@ -183,7 +185,7 @@ def fit_expected(tallies: Sequence[Tally], period: int = 0) -> list[Expected]:
             additivity = float(np.clip((product - sums.peak_reads) / spare, 0, 1))
         for _ in range(STEPS_PER_ROUND):
             partners = sums.partner_reads(coverage, decay, additivity)
-            target = (sums.bin_reads + PRIOR_READS) / (partners + PRIOR_READS)
+            target = (sums.bin_reads + prior) / (partners + prior)
             # All bins move at once, so a full step would overshoot and oscillate.
             coverage = np.cbrt(coverage * target**2)
         coverage /= np.median(coverage[sums.covered])

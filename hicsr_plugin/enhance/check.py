@@ -34,7 +34,8 @@ GAIN_LINE = (
     "this library's reads (smoother {smoother:.3g})"
 )
 IF_DUPLICATED = (
-    "; {model:.3g} if its excess variance ({dispersion:.2f} times Poisson's) is duplicates"
+    "; {model:.3g} (smoother {smoother:.3g}) if its excess variance "
+    "({dispersion:.2f} times Poisson's) is duplicates"
 )
 LIMITS_LINE = "Held-back check: that gain does not hold for loops, insulation or compartments"
 LOOP_HEIGHT = "; a typical loop keeps {:.0%} of its height"

@@ -48,7 +48,7 @@ def test_a_single_read_gives_a_finite_model(pixel):
     counts[pixel] = 1
     fitted = fit_band(counts).band(10)
     assert np.isfinite(fitted).all()
-    assert fitted[pixel] > 0.1
+    assert fitted[pixel] > 0.05 and fitted.sum() == pytest.approx(1, rel=0.3)
 
 
 def test_pooled_chromosomes_keep_their_own_depth():
@@ -57,3 +57,34 @@ def test_pooled_chromosomes_keep_their_own_depth():
         tally.add(Tally.of(draw(np.full(40, level), 1000)[0]), 0)
     low, high = fit_expected(tallies)
     assert high.coverage.mean() / low.coverage.mean() == pytest.approx(3, rel=0.02)
+
+
+@pytest.mark.parametrize("additivity", [0, 1])
+def test_pairs_of_peaks_get_their_rate_whether_their_ends_add_or_multiply(additivity):
+    rng = np.random.default_rng(0)
+    excess = (rng.random(1500) < 0.05) * rng.uniform(5, 15, 1500)
+    pairs = outer(excess, 1500, len(DECAY))
+    rates = 200 * (outer(1 + excess, 1500, len(DECAY)) - additivity * pairs) * DECAY
+    fitted, between = fit_band(rng.poisson(rates)), pairs > 0
+    between[:, :5] = False
+    assert fitted.additivity == pytest.approx(additivity, abs=0.05)
+    assert fitted.band(1500)[between].sum() == pytest.approx(rates[between].sum(), rel=0.08)
+
+
+@pytest.mark.parametrize(("n_bright", "fold"), [(1, 1000), (12, 30)])
+def test_bright_bins_are_modelled_and_leave_their_neighbours_alone(n_bright, fold):
+    coverage = np.ones(900)
+    coverage[400 : 400 + n_bright] = fold
+    fitted = fit_band(draw(coverage, 500)[0])
+    assert fitted.coverage == pytest.approx(coverage, rel=0.2)
+    assert np.array_equal(fitted.weights < 1, coverage > 1)
+
+
+def test_a_bin_that_is_empty_by_chance_is_no_gap_but_a_long_run_is():
+    coverage = np.ones(3000)
+    coverage[1000:1400] = 0
+    counts, rates = draw(coverage, 0.05)
+    fitted = fit_band(counts)
+    assert not fitted.coverage[1000:1400].any()
+    assert (fitted.coverage[coverage > 0] > 0).mean() > 0.97
+    assert fitted.band(3000).sum() == pytest.approx(rates.sum(), rel=0.1)
