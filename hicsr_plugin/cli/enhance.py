@@ -45,6 +45,15 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         "as rounding adds noise to small counts. (Default: fractions)",
     )
     add("--noBalance", action="store_true", help="Write no weight column. (Default: balance)")
+    add(
+        "--draws",
+        type=int,
+        default=0,
+        metavar="N",
+        help="Also write N maps of plausible true rates, as NAME.draw1.cool and so on. Compute a "
+        "statistic on each to get its interval. Their detail is random, and is no evidence. "
+        "(Default: %(default)s)",
+    )
     parser.add_pictures("the map before and after")
     parser.add_seed()
     parser.add_threads()
@@ -70,6 +79,7 @@ def main(args: Sequence[str] | None = None) -> None:
             scale=options.scale,
             integer=options.integer,
             balance=not options.noBalance,
+            draws=options.draws,
             plot=options.plot,
             plot_file=options.plotFile,
             report=options.report,
@@ -79,4 +89,4 @@ def main(args: Sequence[str] | None = None) -> None:
             scheduler=options.scheduler,
             progress=True,
         )
-        show_written(result.path, result.plot, result.report)
+        show_written(result.path, *result.draws, result.plot, result.report)

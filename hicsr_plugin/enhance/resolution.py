@@ -1,6 +1,7 @@
 """Enhance one resolution of a map, and write it."""
 
 import logging
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,11 +17,12 @@ from hicsr_plugin.core.fitted import FittedChromosome, fit_map
 from hicsr_plugin.core.genome import Chromosome, Stretch, split
 from hicsr_plugin.core.limits import BYTES_PER_BIN, distance_in_bins
 from hicsr_plugin.core.outliers import add_outliers
-from hicsr_plugin.core.runner import Runner
+from hicsr_plugin.core.runner import Runner, progress_bar
 from hicsr_plugin.core.sample import SAMPLE_BINS, measure_duplication, read_windows
 from hicsr_plugin.core.tiles import Scale
 from hicsr_plugin.enhance.adapt import ADAPTING_SAMPLE_BINS, adapt_enhancer
 from hicsr_plugin.enhance.check import report_check, run_trials
+from hicsr_plugin.enhance.draws import DRAW_SCRATCH_BYTES, Drawer
 from hicsr_plugin.io.contact_map import ESTIMATE_DTYPE, ContactMap
 from hicsr_plugin.io.outputs import run_record
 from hicsr_plugin.io.rows import Rows
@@ -72,20 +74,29 @@ class Resolution:
         """Estimate the bytes of memory needed."""
         return threads * stretch_memory(self.distance) + BYTES_PER_BIN * len(self.source.bins)
 
-    def disk(self, balance: bool, zoomed: bool) -> float:
+    def disk(self, balance: bool, zoomed: bool, n_draws: int = 0) -> float:
         """Estimate the bytes of disk needed. Only bins with reads are enhanced."""
         offsets = self.source.store.row_offsets
         band = sum(c.n_bins * min(self.distance, c.n_bins) for c in self.chromosomes)
         if offsets is not None:
             # Each stored pixel gives reads to at most two bins, and is itself kept.
             band = min(band, 2 * offsets[-1] * self.distance) + offsets[-1]
-        return band * (STORED_BYTES * (1 + zoomed) + SCRATCH_BYTES * balance)
+        scratch = SCRATCH_BYTES * balance + DRAW_SCRATCH_BYTES * bool(n_draws)
+        return band * (STORED_BYTES * (1 + zoomed + n_draws) + scratch)
 
 
 def enhance_resolution(
-    resolution: Resolution, options: EnhanceOptions, path: Path, group: str, runner: Runner
+    resolution: Resolution,
+    options: EnhanceOptions,
+    path: Path,
+    group: str,
+    runner: Runner,
+    draws: Sequence[Path] = (),
 ) -> tuple[dict[Chromosome, FittedChromosome], dict[str, Any]]:
-    """Enhance into this group of a file. Return the fitted chromosomes and the run's record."""
+    """Enhance into this group of a file, and write any draws to files of their own.
+
+    Returns the fitted chromosomes and the run's record.
+    """
     source, model = resolution.source, options.model
     threads_per_call = runner.workers if options.adapt else 1
     start_keras = partial(start_backend, threads_per_call, runner.workers, options.device)
@@ -139,7 +150,17 @@ def enhance_resolution(
         "sd": enhancer.has_sd,
     }
     pixels = _estimates(resolution, enhancer, fitted, reads_per_contact, runner)
-    _write(path, group, source, pixels, options, record)
+    if not draws:
+        _write(path, group, source, pixels, options, record)
+        return fitted, record
+    with tempfile.TemporaryFile(dir=path.parent) as scratch:
+        drawer = Drawer(enhancer, fitted, source.chromosomes, resolution.distance, scratch, runner)
+        _write(path, group, source, drawer.keep(pixels), options, record)
+        with progress_bar("Drawing", len(draws), "draws", runner.progress) as bar:
+            for number, file in enumerate(draws, 1):
+                own = record | {"sd": False, "draw": number}
+                _write(file, "/", source, drawer.draw(options.seed, number), options, own)
+                bar.update()
     return fitted, record
 
 

@@ -10,6 +10,7 @@ from hicsr_plugin.core.errors import InputError, StrPath, check_seed, listed, op
 from hicsr_plugin.core.genome import Stretch
 from hicsr_plugin.core.limits import require_disk, require_memory
 from hicsr_plugin.core.runner import running
+from hicsr_plugin.enhance.draws import DRAW_MEMORY_FOLD, check_draws, draw_paths
 from hicsr_plugin.enhance.resolution import EnhanceOptions, Resolution, enhance_resolution
 from hicsr_plugin.enhance.zoom import level_group, zoomify
 from hicsr_plugin.io.contact_map import ContactMap
@@ -31,6 +32,7 @@ class Enhanced:
     record: dict[str, Any]
     plot: Path | None
     report: Path | None
+    draws: tuple[Path, ...] = ()
 
 
 def enhance_map(
@@ -45,6 +47,7 @@ def enhance_map(
     scale: float = 1.0,
     integer: bool = False,
     balance: bool = True,
+    draws: int = 0,
     plot: str | None = None,
     plot_file: StrPath | None = None,
     report: StrPath | bool = False,
@@ -68,10 +71,13 @@ def enhance_map(
         scale: Multiplies every count. That adds no evidence for a significance test.
         integer: Whether to round counts to whole numbers, at random so as to keep their mean.
         balance: Whether to add a ``weight`` column.
+        draws: How many maps of plausible true rates to write, as ``NAME.draw1.cool`` and so on
+            beside the output, at the finest resolution enhanced. Their spread gives any statistic
+            an interval. Their detail is random, and is no evidence.
         plot: A region to draw before and after.
         plot_file: Its .png, .pdf or .svg; by default ``in.enhanced.png``.
         report: The .html page to write, or True for ``in.enhanced.html``.
-        seed: For the held-back check, adapting and rounding.
+        seed: For the held-back check, adapting, rounding and draws.
         threads: By default the usable cores, up to 8.
         device: Where networks run: ``"gpu"``, ``"cpu"``, or ``"auto"`` for a GPU if one is usable.
         scheduler: The address of a dask.distributed scheduler, whose workers then share the map.
@@ -87,6 +93,7 @@ def enhance_map(
     stored = ModelFile.read(optional_path("model", model) or DEFAULT_MODEL)
     if adapt and stored.header["preset"] == "hicgan":
         raise InputError(f"{stored.path} is of the hicgan preset, which cannot be adapted")
+    check_draws(draws, stored, adapt)
     options = EnhanceOptions(stored, chromosomes, adapt, scale, integer, balance, seed, device)
     sizes: list[Any] = sorted(set(listed(() if resolutions is None else resolutions))) or [None]
     chosen = [
@@ -98,19 +105,24 @@ def enhance_map(
     groups = [level_group(size) if is_mcool else "/" for size in sizes]
     spans = map(Stretch.whole, chosen[0].chromosomes)
     pictures = Pictures.plan(source, spans, path, plot, plot_file, report)
+    draw_names = draw_paths(path, draws)
+    outputs = [path, *draw_names, *pictures.files]
 
     with (
-        atomic_outputs([path, *pictures.files], [*source.files, stored.path]) as (file, *drawings),
+        atomic_outputs(outputs, [*source.files, stored.path]) as (file, *others),
         running(threads, progress, scheduler, source.files) as runner,
     ):
+        # Only the finest resolution is drawn.
+        drawn, drawings = [others[:draws], *[[] for _ in chosen[1:]]], others[draws:]
         less = "give a smaller --maxDistance, larger bins or"
-        require_memory(max(one.memory(runner.workers) for one in chosen), f"{less} fewer --threads")
-        need = sum(one.disk(balance, is_mcool) for one in chosen)
-        require_disk(need, file.parent, f"{less} --noBalance")
+        stretches = runner.workers * (DRAW_MEMORY_FOLD if draws else 1)
+        require_memory(max(one.memory(stretches) for one in chosen), f"{less} fewer --threads")
+        need = sum(r.disk(balance, is_mcool, len(d)) for r, d in zip(chosen, drawn, strict=True))
+        require_disk(need, file.parent, f"{less} {'fewer --draws' if draws else '--noBalance'}")
 
         (fitted, record), *_ = [
-            enhance_resolution(resolution, options, file, group, runner)
-            for resolution, group in zip(chosen, groups, strict=True)
+            enhance_resolution(resolution, options, file, group, runner, files)
+            for resolution, group, files in zip(chosen, groups, drawn, strict=True)
         ]
         if is_mcool:
             made = zoomify(file, sizes, source.location.levels, balance)
@@ -122,7 +134,7 @@ def enhance_map(
 
             enhanced = ContactMap(f"{file}::{groups[0]}", as_reads=False)
             draw_enhancement(pictures, drawings, source, enhanced, fitted, record)
-    return Enhanced(path, record, pictures.plot, pictures.report)
+    return Enhanced(path, record, pictures.plot, pictures.report, tuple(draw_names))
 
 
 def _output(source: ContactMap, chosen: StrPath | None, n_levels: int) -> Path:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from hicsr_plugin.core.limits import usable_cores
 from hicsr_plugin.core.tiles import TILE, normalise, restore, tile_corners, tiles_at
 from hicsr_plugin.networks.batches import Batcher
 from hicsr_plugin.networks.device import chosen_device, compiled, start_backend
+from hicsr_plugin.networks.noise import N_FIELDS
 
 # The diagonals of a training window, and so the fewest that the U-Net can be run on.
 WINDOW_WIDTH = 208
@@ -34,6 +35,8 @@ TILES_PER_CALL, LEAST_RATE = 64, 1e-6
 
 # A chromosome, and the start and stop of the rows to estimate.
 Request = tuple[FittedChromosome, int, int]
+# The shapes of a batch of `Inputs`.
+INPUT_SHAPES = [(None, None, None)] * 2 + [(None, None)] * 2
 _building = threading.Lock()
 
 
@@ -110,19 +113,26 @@ class Enhancer(ABC):
 
     def estimate_with_sd(self, requests: Sequence[Request]) -> list[np.ndarray]:
         """Return a stack of bands for each request: the rates, and their sd if it `has_sd`."""
-        results, covered, targets = [], [], []
-        for fitted, start, stop in requests:
-            shape = 1 + self.has_sd, stop - start, len(fitted.expected.decay)
-            results.append(np.zeros(shape, np.float32))
-            if len(rows := np.flatnonzero(window(fitted.expected.coverage, start, stop))):
-                covered.append((fitted, start + int(rows[0]), start + int(rows[-1]) + 1))
-                targets.append(results[-1][:, rows[0] : rows[-1] + 1])
+        results, covered, targets = _empty_bands(requests, 1 + self.has_sd)
         self._fill(covered, targets)
         return results
 
     @abstractmethod
     def _fill(self, requests: Sequence[Request], targets: Sequence[np.ndarray]) -> None:
         """Write each request's bands to its target. Its first and last bins hold reads."""
+
+
+def _empty_bands(
+    requests: Sequence[Request], n_bands: int
+) -> tuple[list[np.ndarray], list[Request], list[np.ndarray]]:
+    """Return zeros for each request, and then the rows with reads: as requests, and as views."""
+    results, covered, targets = [], [], []
+    for fitted, start, stop in requests:
+        results.append(np.zeros((n_bands, stop - start, len(fitted.expected.decay)), np.float32))
+        if len(rows := np.flatnonzero(window(fitted.expected.coverage, start, stop))):
+            covered.append((fitted, start + int(rows[0]), start + int(rows[-1]) + 1))
+            targets.append(results[-1][:, rows[0] : rows[-1] + 1])
+    return results, covered, targets
 
 
 def _require_backend() -> None:
@@ -151,6 +161,7 @@ class UNetEnhancer(Enhancer):
     def __init__(self, header: dict[str, Any], names: Collection[str] = ()) -> None:
         """Build a generator of the header's shape, and the other networks that are named."""
         _require_backend()
+        from hicsr_plugin.networks.draws import DrawNetwork
         from hicsr_plugin.networks.errors import ErrorNetwork
         from hicsr_plugin.networks.unet import Generator
 
@@ -158,8 +169,37 @@ class UNetEnhancer(Enhancer):
         self.networks = {"generator": self.generator}
         if "errors" in names:
             self.networks["errors"] = ErrorNetwork(self.generator)
-        self._call = compiled(self._bands, [(None, None, None)] * 2 + [(None, None)] * 2)
+        if "draws" in names:
+            self.networks["draws"] = DrawNetwork(self.generator)
+        self._call = compiled(self._bands, INPUT_SHAPES)
         self._batcher = Batcher()
+
+    def amplitudes(self, requests: Sequence[Request]) -> list[np.ndarray]:
+        """Return for each request a band of each noise field's amplitude; 0 if not estimated."""
+        results, covered, targets = _empty_bands(requests, N_FIELDS)
+        with _building:
+            call = self._call_for_amplitudes
+        self._run(call, covered, targets)
+        # Tiles store their bands in reads, but an amplitude has no unit.
+        for bands, (fitted, _, _) in zip(results, requests, strict=True):
+            bands /= np.float32(fitted.reads_per_contact)
+        return results
+
+    @cached_property
+    def _call_for_amplitudes(self) -> Callable[..., Any]:
+        """Compiling takes time, so this waits until draws are asked for."""
+        from keras import ops
+
+        from hicsr_plugin.networks.draws import draw_features
+
+        def bands(inputs: Sequence[Any]) -> list[Any]:
+            posterior = self.generator.posterior(inputs)
+            variance = self.networks["errors"].relative_variance(posterior, inputs[1])
+            features = draw_features(posterior, inputs[1], variance)
+            covered = ops.cast(inputs[1] > 0, "float32")[..., None]
+            return ops.unstack(covered * self.networks["draws"].amplitudes(features), N_FIELDS, -1)
+
+        return compiled(bands, INPUT_SHAPES)
 
     def _bands(self, inputs: Sequence[Any]) -> list[Any]:
         posterior = self.generator.posterior(inputs)
@@ -169,14 +209,24 @@ class UNetEnhancer(Enhancer):
         return [posterior.mean, posterior.mean * variance**0.5]
 
     def _fill(self, requests: Sequence[Request], targets: Sequence[np.ndarray]) -> None:
+        self._run(self._call, requests, targets)
+
+    def _run(
+        self, call: Callable[..., Any], requests: Sequence[Request], targets: Sequence[np.ndarray]
+    ) -> None:
+        """Fill the targets with the bands that ``call`` gives, in tiles that fit in memory."""
         widths = [len(fitted.expected.decay) for fitted, _, _ in requests]
         rows = [round_up(stop - start) for _, start, stop in requests]
         pixels = int(np.dot(widths, rows))
         least = FEWEST_ROWS * max(widths, default=1)
-        self._batcher.fitting(partial(self._in_tiles, requests, targets), pixels, least)
+        self._batcher.fitting(partial(self._in_tiles, call, requests, targets), pixels, least)
 
     def _in_tiles(
-        self, requests: Sequence[Request], targets: Sequence[np.ndarray], pixels: int
+        self,
+        call: Callable[..., Any],
+        requests: Sequence[Request],
+        targets: Sequence[np.ndarray],
+        pixels: int,
     ) -> None:
         """Cut tiles of at most ``pixels`` pixels, and run those of one shape together."""
         by_shape = defaultdict(list)
@@ -189,7 +239,7 @@ class UNetEnhancer(Enhancer):
             for first in range(0, len(tiles), count := max(pixels // (n_rows * width), 1)):
                 batch = tiles[first : first + count]
                 inputs = zip(*(tile.inputs() for tile in batch), strict=True)
-                outputs = self._call(*(np.array(part, np.float32) for part in inputs))
+                outputs = call(*(np.array(part, np.float32) for part in inputs))
                 for tile, *bands in zip(batch, *map(np.asarray, outputs), strict=True):
                     tile.store(bands)
 

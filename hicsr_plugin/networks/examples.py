@@ -26,8 +26,6 @@ SHALLOWEST, DEEPEST = 0.03, 1000.0
 SINGLE_CELL = 0.0005
 # An input takes at most this share of a deep window's reads, as the rest must form its target.
 MOST_KEPT = 0.7
-# The reads shown to the discriminator are this many for each read of the input.
-UNSEEN_DEPTH = 0.4
 # A window with no reads away from the diagonal is drawn again, up to this many times on average.
 TRIES_PER_EXAMPLE = 200
 
@@ -100,13 +98,11 @@ class Examples:
     seed: int
     least_kept: float = 0.003
     """The smallest share of a deep window's reads that an input may take."""
-    with_unseen: bool = False
 
     def draw(self, index: int) -> Batch:
         """Return the generator's `Inputs`, each pixel's weight, its target, and the target's noise.
 
         The noise is what one held-back read adds to the target, and is 0 for a true rate.
-        ``with_unseen`` adds reads that are independent of the input, at `UNSEEN_DEPTH`.
         """
         rng = np.random.default_rng([self.seed, index])
         examples = []
@@ -117,10 +113,6 @@ class Examples:
                 continue
             scale = scale / copies
             targets = [target * scale, np.broadcast_to(0 if is_simulated else scale, target.shape)]
-            if self.with_unseen:
-                share = np.minimum(UNSEEN_DEPTH * scale, 1)
-                reads = rng.poisson(share * target) if is_simulated else rng.binomial(target, share)
-                targets.append(reads)
             examples.append(_example(counts, copies, targets, rng))
             if len(examples) == self.batch_size:
                 return tuple(np.stack(part, dtype="f4") for part in zip(*examples, strict=True))

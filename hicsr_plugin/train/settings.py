@@ -58,7 +58,7 @@ class TrainingSettings:
 
 
 PRESETS = {
-    "default": TrainingSettings("default", 6000, 300, 4, 1.5e-3, None, 3, 0.5),
-    "finetune": TrainingSettings("finetune", 600, 0, 4, 3e-4, None, 3, 0.25),
+    "default": TrainingSettings("default", 6000, 500, 4, 1.5e-3, None, 3, 0.5),
+    "finetune": TrainingSettings("finetune", 600, 100, 4, 3e-4, None, 3, 0.25),
     "hicgan": TrainingSettings("hicgan", None, 20_000, 128, 1e-4, 5, 3, None, error_steps=None),
 }

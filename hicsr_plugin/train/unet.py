@@ -1,26 +1,30 @@
-"""Train the default model: its generator by likelihood, and then the network of its errors."""
+"""Train the default model: its generator by likelihood, then its errors, and then its draws."""
 
 from collections.abc import Sequence
 
 import keras
 from keras import ops
 
+from hicsr_plugin.networks.draws import DrawNetwork
 from hicsr_plugin.networks.errors import ErrorNetwork, error_loss
 from hicsr_plugin.networks.examples import FEWEST_BINS, Batch, Examples, TrainingSet
 from hicsr_plugin.networks.files import ModelFile
 from hicsr_plugin.networks.objective import Objective, learning_rate_share, likelihood_objective
 from hicsr_plugin.networks.unet import Generator, Posterior, Tensor
 from hicsr_plugin.train.data import Maps, require_data
+from hicsr_plugin.train.draws import AdversarialPhase, build_discriminator
 from hicsr_plugin.train.settings import TrainingSettings
 from hicsr_plugin.train.trainer import Phase, Plan
 
 # Every validation scores the same windows, of which there are this many.
 HELD_OUT_EXAMPLES = 192
+# Scoring draws is slower, so the adversarial phase takes only one of this many of them.
+DRAWS_HELD_OUT_STRIDE = 4
 # The error network is small, and takes a high learning rate whatever the generator's was.
 ERROR_RATE = 3e-3
 # It learns mostly from real maps, since those are where its errors have to hold.
 ERROR_SIMULATED_SHARE = 0.15
-# From random weights it needs this many steps. With fewer, the model states no errors.
+# From random weights it needs this many steps. With fewer, the model has no sd and no draws.
 FEWEST_ERROR_STEPS = 300
 
 
@@ -35,10 +39,15 @@ def plan_unet(settings: TrainingSettings, training: Maps, validation: Maps, prec
     held_out = [draw_held_out(index) for index in range(-(-HELD_OUT_EXAMPLES // size))]
     generator = Generator(precision=precision)
     errors, is_pretrained = ErrorNetwork(generator), settings.preset == "finetune"
+    draws = DrawNetwork(generator)
     if is_pretrained:
-        shipped = ModelFile.read().networks
-        generator.set_weights(shipped["generator"])
-        errors.set_weights(shipped["errors"])
+        networks: dict[str, keras.Model] = {
+            "generator": generator,
+            "errors": errors,
+            "draws": draws,
+        }
+        for name, weights in ModelFile.read().networks.items():
+            networks[name].set_weights(weights)
     error_steps = settings.error_steps or max(settings.steps // 4, 1)
     mostly_real = min(share, ERROR_SIMULATED_SHARE)
     phases: list[Phase] = [
@@ -57,6 +66,16 @@ def plan_unet(settings: TrainingSettings, training: Maps, validation: Maps, prec
             error_steps,
         ),
     ]
+    if settings.adversarial_steps:
+        phases.append(
+            AdversarialPhase(
+                (generator, errors, draws),
+                build_discriminator(settings.discriminator_blocks),
+                Examples(training_set, size, mostly_real, seed + 3),
+                held_out[::DRAWS_HELD_OUT_STRIDE],
+                settings.adversarial_steps,
+            )
+        )
     stored = (
         [p.group for p in phases]
         if is_pretrained or error_steps >= FEWEST_ERROR_STEPS

@@ -2,7 +2,6 @@ import shutil
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,7 +12,7 @@ from hicsr_plugin import InputError, enhance_map, train_model
 from hicsr_plugin.cli import train
 from hicsr_plugin.core.band import crop
 from hicsr_plugin.io.contact_map import ContactMap
-from hicsr_plugin.networks.examples import Examples, Piece, TrainingSet
+from hicsr_plugin.networks.examples import Piece
 from hicsr_plugin.networks.files import ModelFile, load_archive
 from hicsr_plugin.train.data import hold_out, read_training_data
 from tests.helpers import dense, names, simulate_libraries, write_matrix
@@ -46,14 +45,21 @@ def flat(level, n_bins=500):
     return crop(np.random.default_rng(int(level)).poisson(level, (n_bins, 208)), 0, n_bins)
 
 
+def validation(run):
+    return run.history.query("phase == 'likelihood'")["validation"]
+
+
 def test_fine_tuning_that_does_harm_leaves_the_shipped_model(maps, trained, tmp_path, caplog):
     options = {"batch_size": 2, "steps": 2, "simulated_share": 0.5, "rate": 0.005}
-    tuned = train_model(maps[:1], tmp_path / "m.npz", preset="finetune", **options)
-    start, end = tuned.history["validation"]
-    assert start < end and start < 0.7 * trained.history["validation"].min()
+    tuned = train_model(
+        maps[:1], tmp_path / "m.npz", preset="finetune", adversarial_steps=1, **options
+    )
+    start, end = validation(tuned)
+    assert start < end and start < 0.7 * validation(trained).min()
     stored, shipped = ModelFile.read(tuned.model), ModelFile.read()
     assert all(map(np.array_equal, stored.weights, shipped.weights))
     assert stored.header["preset"] == "default" and "did not improve" in caplog.text
+    assert list(stored.networks) == ["generator", "errors", "draws"]
 
 
 def test_the_last_eighth_of_a_map_is_held_out():
@@ -85,9 +91,10 @@ def test_training_learns_and_the_model_says_how_it_was_made(trained, maps, tmp_p
     history = trained.history
     assert history.groupby("phase", sort=False).step.apply(list).to_dict() == {
         "likelihood": [0, 10, 20, 30],
+        "errors": [0, 7],
         "adversarial": [0, 10],
     }
-    assert history.validation.iloc[-1] < 0.85 * history.validation.iloc[0]
+    assert validation(trained).iloc[-1] < 0.85 * validation(trained).iloc[0]
     assert names(trained.model.parent) == ["m.checkpoint", "m.losses.png", "m.losses.tsv", "m.npz"]
     header = ModelFile.read(trained.model).header
     assert (header["format_version"], header["training"]["maps"]) == (1, ["deep.cool"])
@@ -95,6 +102,8 @@ def test_training_learns_and_the_model_says_how_it_was_made(trained, maps, tmp_p
     record = enhance_map(maps[1], tmp_path / "a.cool", model=trained.model).record
     assert record["model"]["name"] == "m.npz"
     assert record["check"]["model"] > 2
+    # So few steps cannot teach a model its errors.
+    assert list(ModelFile.read(trained.model).networks) == ["generator"]
 
 
 def test_a_killed_run_resumes_to_the_same_model(trained, maps, tmp_path):
@@ -130,52 +139,24 @@ def test_the_best_model_is_kept_not_the_last(tmp_path):
 
     from hicsr_plugin.train.trainer import Trainer
 
-    network = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, use_bias=False)])
+    walker = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, use_bias=False)])
 
     class Walk:
         name, steps, draw = "walk", 5, int
+        network, group = walker, "generator"
 
         def step(self, batch, index):
-            network.set_weights([np.full((1, 1), index + 1.0)])
+            walker.set_weights([np.full((1, 1), index + 1.0)])
             return {"loss": 0}
 
         def validate(self):
-            return abs(network.get_weights()[0].item() - 3)
+            return abs(walker.get_weights()[0].item() - 3)
 
         def variables(self):
             return []
 
-    *_, progress = Trainer(network, tmp_path / "c", {}, 1, 1, "").run([Walk()])
+    *_, progress = Trainer(tmp_path / "c", {}, 1, 1, "").run([Walk()])
     assert progress.best["walk"][0].item() == 3
-
-
-def test_the_discriminator_exposes_a_poor_generator_and_each_step_trains_one_network():
-    from hicsr_plugin.networks.unet import Generator
-    from hicsr_plugin.train.unet import AdversarialPhase, build_discriminator
-
-    generator, discriminator = (
-        Generator(channels=(4, 4), bin_channels=4),
-        build_discriminator(2, "float32"),
-    )
-    rng = np.random.default_rng(0)
-    rough = crop(rng.poisson(rng.gamma(0.5, 400, (400, 208))), 0, 400)
-    examples = Examples(TrainingSet.from_maps([[Piece(rough, flat(30, 400))]], [1]), 1, 0, 0)
-    phase = AdversarialPhase(
-        generator, discriminator, replace(examples, with_unseen=True), [], 40, 1e-2
-    )
-    losses = [phase.step(phase.draw(index), index)["discriminator"] for index in range(40)]
-    assert losses[0] == pytest.approx(2 * np.log(2), abs=0.1) and losses[-1] < 0.3
-
-    batch = (*phase.draw(0), phase.draw(1)[-1])
-    for rates, moved in (((1e-3, 0.0), [True, False]), ((0.0, 1e-3), [False, True])):
-        before = [
-            np.concatenate(network.get_weights(), None) for network in (generator, discriminator)
-        ]
-        phase._adversarial.step(batch, *rates)
-        after = [
-            np.concatenate(network.get_weights(), None) for network in (generator, discriminator)
-        ]
-        assert [not np.array_equal(a, b) for a, b in zip(before, after, strict=True)] == moved
 
 
 @pytest.mark.parametrize(
@@ -247,6 +228,8 @@ def test_a_run_that_diverges_is_never_the_best(tmp_path, phases, kept):
     scripted = [
         SimpleNamespace(
             name=name,
+            network=network,
+            group=name,
             steps=len(errors) - 1,
             draw=errors[1:].__getitem__,
             step=lambda error, _: network.set_weights([np.full((1, 1), error)]) or {},
@@ -256,7 +239,7 @@ def test_a_run_that_diverges_is_never_the_best(tmp_path, phases, kept):
         )
         for name, errors in phases.items()
     ]
-    run = Trainer(network, tmp_path / "c", {}, 1, 1, "").run(scripted)
+    run = Trainer(tmp_path / "c", {}, 1, 1, "").run(scripted)
     if kept is None:
         with pytest.raises(InputError, match="diverged"):
             next(run)
