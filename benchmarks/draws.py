@@ -2,7 +2,8 @@
 
 Each method makes 100 maps of rates from a shallow map. Poisson reads at the depth of the unseen
 ones are taken from each, and the middle 90% of a statistic is its interval. Widths are medians: in
-log2 for the insulation score, and as a share of the interval's middle for a loop's sum.
+log2 for the insulation score, and as a share of the interval's middle for a loop's 3 x 3 sum and
+for single pixels within 20 bins of the diagonal.
 """
 
 import argparse
@@ -151,6 +152,9 @@ def score(case: Case, draws: np.ndarray) -> dict[str, float]:
     depth, rng = case.unseen.sum() / case.low.sum(), np.random.default_rng([SEED, 1])
     maps = [case.unseen, *(rng.poisson(depth * rates) for rates in draws)]
     statistics = {"insulation": [insulation(reads, usable) for reads in maps]}
+    near = outer(usable, len(usable), 2 * WINDOW_BINS) > 0
+    near[:, :IGNORED_DIAGONALS] = False
+    statistics["pixels"] = [reads[:, : near.shape[1]][near] for reads in maps]
     if len(loops):
         statistics["loops"] = [
             patches(reads, loops[:, 0], loops[:, 1], 1).sum(axis=(1, 2)) for reads in maps
@@ -159,7 +163,7 @@ def score(case: Case, draws: np.ndarray) -> dict[str, float]:
     for name, (real, *drawn) in statistics.items():
         # With this method, a further draw falls inside with a chance of 90%, however few there are.
         low, middle, high = np.quantile(drawn, [0.05, 0.5, 0.95], axis=0, method="weibull")
-        widths = (high - low) / (np.maximum(middle, 1) if name == "loops" else 1)
+        widths = (high - low) / (1 if name == "insulation" else np.maximum(middle, 1))
         figures[f"{name} n"] = len(real)
         figures[f"{name} held"] = 100 * np.mean((low <= real) & (real <= high))
         figures[f"{name} above"] = 100 * np.mean(real > high)
@@ -173,7 +177,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="The folder that holds test, train and loops.")
     parser.add_argument("model", type=Path, nargs="?", default=DEFAULT_MODEL)
     parser.add_argument("--maps", choices=list(CASES), default="test")
-    parser.add_argument("--bins", type=int, default=600, help="How much of each map to use.")
+    parser.add_argument("--bins", type=int, default=500, help="How much of each map to use.")
     parser.add_argument("--methods", nargs="+", choices=list(METHODS), default=list(METHODS))
     options = parser.parse_args()
     start_backend(1, 1)

@@ -11,12 +11,12 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from hicsr_plugin.networks.noise import BIN_WIDTHS, N_FIELDS, PIXEL_WIDTHS, end_correlations
+from hicsr_plugin.networks.noise import FIRST_BIN_FIELD, N_FIELDS, end_correlations
 from hicsr_plugin.networks.unet import STRATA, Generator, Posterior, Tensor, to_band
 
 CHANNELS = 16
 # Before training, the fields share a pixel's variance in these proportions.
-FIRST_SHARES = (0.5, 0.2, 0.08, 0.02, *(0.08, 0.01, 0.005) * 2)
+FIRST_SHARES = (0.5, 0.2, 0.08, 0.02, 0.02, *(0.08, 0.01, 0.005) * 2)
 
 
 class DrawNetwork(keras.Model):
@@ -47,7 +47,7 @@ class DrawNetwork(keras.Model):
         logs += to_band(self.by_bin(by_bin), width)
         amplitudes = ops.exp(ops.clip(logs, -8, 8)) * np.sqrt(FIRST_SHARES, dtype="f4")
         # Near the diagonal a pixel's two ends share their noise, which adds to its variance.
-        first, second = ops.split(amplitudes[..., len(PIXEL_WIDTHS) :], [len(BIN_WIDTHS)], axis=-1)
+        first, second = ops.split(amplitudes[..., FIRST_BIN_FIELD:], 2, axis=-1)
         distance = ops.minimum(ops.arange(width), STRATA[-1] - 1)
         shared = first * second * ops.take(end_correlations(STRATA[-1]), distance, axis=0)
         variance = ops.sum(ops.square(amplitudes), axis=-1) + 2 * ops.sum(shared, axis=-1)

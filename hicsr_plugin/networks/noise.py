@@ -13,10 +13,12 @@ from scipy.special import ndtri
 from hicsr_plugin.core.band import at_second_bin, smooth
 
 # Noise of pixels, and noise of bins, is smoothed by Gaussians of these widths in bins. One hash
-# gives four values, so neither list can be longer than that.
+# gives four values, and the fourth of a bin's goes to the field of spans.
 PIXEL_WIDTHS, BIN_WIDTHS = (0, 1, 2.5, 6), (0, 1.5, 6)
-# A field of bins appears twice: at each pixel's first bin, and at its second.
-N_FIELDS = len(PIXEL_WIDTHS) + 2 * len(BIN_WIDTHS)
+# The field of spans follows those of pixels. Then each field of bins appears twice: at a pixel's
+# first bin, and at its second.
+FIRST_BIN_FIELD = len(PIXEL_WIDTHS) + 1
+N_FIELDS = FIRST_BIN_FIELD + 2 * len(BIN_WIDTHS)
 # Noise of bins is hashed as the pixels of this row, which no map has.
 ROW_OF_BINS = -(2**30)
 
@@ -47,12 +49,12 @@ def unit_fields(key: np.uint64, first: int, n_rows: int, width: int) -> np.ndarr
         for noise, sigma in zip(of_pixels, PIXEL_WIDTHS, strict=False)
     ]
     bins = np.arange(first - margin, first + n_rows + width + margin)
+    *of_bins, of_spans = white_noise(key, np.array([ROW_OF_BINS]), bins)
     of_bins = [
         correlate1d(noise, _kernel(sigma))[margin:]
-        for noise, sigma in zip(
-            white_noise(key, np.array([ROW_OF_BINS]), bins), BIN_WIDTHS, strict=False
-        )
+        for noise, sigma in zip(of_bins, BIN_WIDTHS, strict=True)
     ]
+    fields.append(_spans(of_spans[margin:], n_rows, width))
     fields += [np.broadcast_to(noise[:n_rows, None], (n_rows, width)) for noise in of_bins]
     return np.stack(fields + [at_second_bin(noise, n_rows, width) for noise in of_bins])
 
@@ -82,6 +84,15 @@ def log_fold(log_variance: np.ndarray, noise: np.ndarray) -> np.ndarray:
     Training calls this with tensors.
     """
     return log_variance**0.5 * noise - log_variance / 2
+
+
+def _spans(noise: np.ndarray, n_rows: int, width: int) -> np.ndarray:
+    """Sum the noise from each pixel's first bin to its second, and scale that to variance 1.
+
+    An error in the strength of a boundary acts in this way, on every pixel that spans it.
+    """
+    sums = np.cumsum(at_second_bin(noise, n_rows, width), axis=1)
+    return sums / np.sqrt(np.arange(1, width + 1, dtype=np.float32))
 
 
 def _kernel(sigma: float) -> np.ndarray:

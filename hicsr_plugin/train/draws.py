@@ -11,6 +11,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from hicsr_plugin.core.expected import IGNORED_DIAGONALS
 from hicsr_plugin.networks.batches import Batcher
 from hicsr_plugin.networks.device import compiled
 from hicsr_plugin.networks.draws import DrawNetwork, draw_features
@@ -25,16 +26,20 @@ from hicsr_plugin.networks.objective import (
     cross_entropy,
     learning_rate_share,
 )
-from hicsr_plugin.networks.unet import Generator, Tensor, bin_sums, off_diagonal_total
+from hicsr_plugin.networks.unet import Generator, Tensor, bin_sums, off_diagonal_total, to_band
 
 # The networks are small, and take these learning rates whatever the generator's was.
-DRAW_RATE, DISCRIMINATOR_RATE = 5e-3, 2e-3
+DRAW_RATE, DISCRIMINATOR_RATE = 3e-3, 2e-3
 # The weight of the discriminator's verdict, beside that of the score of sums.
 ADVERSARIAL_WEIGHT = 0.1
 # The discriminator sees only this many diagonals, where most of the reads are.
 JUDGED_WIDTH, CHANNELS = 64, 16
 # Sums are scored over square blocks with sides of 2, 4, 8 and 16 bins.
 N_BLOCK_SIZES = 4
+# So are the squares of these sides that touch the diagonal, which show how well a bin insulates.
+DIAMOND_SIDES = (5, 12)
+# Those are scored after balancing. Two steps of this size remove eight ninths of a bin's error.
+BALANCING_STEPS = (2 / 3, 2 / 3)
 
 
 class Contest(NamedTuple):
@@ -180,9 +185,10 @@ def score_of_sums(contest: Contest, drawn: Tensor, other: Tensor) -> Tensor:
     ``(|x - y| + |x' - y| - |x - x'|) / 2``. Its mean is least when ``x`` is distributed as ``y``
     is. Each sum is in units of the standard deviation that it would have with independent pixels.
     """
-    bands = drawn - contest.real, other - contest.real, _total_variance(contest)
+    errors, total = [drawn - contest.real, other - contest.real], _total_variance(contest)
+    sums = [_sums(error, _balanced(error, contest.mean)) for error in errors]
     scores = []
-    for first, second, variance in zip(*map(_sums, bands), strict=True):
+    for first, second, variance in zip(*sums, _sums(total, total), strict=True):
         score = (ops.abs(first) + ops.abs(second) - ops.abs(first - second)) / 2
         # Sums near the diagonal are few, so they are given more weight.
         weight = ops.cast(variance > 0, "float32") / (np.arange(variance.shape[2], dtype="f4") + 3)
@@ -198,14 +204,31 @@ def merge_pairs(band: Tensor) -> Tensor:
     return ops.sum(ops.reshape(merged, (-1, n_rows // 2, width // 2, 2)), axis=-1)
 
 
-def _sums(band: Tensor) -> list[Tensor]:
-    """Sum a band along each bin's row and column, in parts and whole, and over square blocks."""
+def _balanced(error: Tensor, mean: Tensor) -> Tensor:
+    """Take out of an error what balancing would, to first order: each bin's share of its total."""
+    totals = off_diagonal_total(bin_sums(mean)) + 1e-6
+    for step in BALANCING_STEPS:
+        share = step * off_diagonal_total(bin_sums(error)) / totals
+        error = error - mean * to_band(ops.tile(share, (1, 1, 2)), mean.shape[2])[..., 0]
+    return error
+
+
+def _sums(band: Tensor, balanced: Tensor) -> list[Tensor]:
+    """Sum a band along each bin's row and column, in parts and whole, and over squares."""
     by_bin = bin_sums(band)
     rows_and_columns = ops.concatenate(ops.split(by_bin, 2, axis=-1), axis=1)
     sums = [rows_and_columns, off_diagonal_total(by_bin)]
+    sums += [_diamonds(balanced, side) for side in DIAMOND_SIDES]
     for _ in range(N_BLOCK_SIZES):
         sums.append(band := merge_pairs(band))
     return sums
+
+
+def _diamonds(band: Tensor, side: int) -> Tensor:
+    """Sum the pixels between the ``side`` bins up to each bin and the ``side`` bins from it on."""
+    up, distance = np.arange(side)[::-1, None], np.arange(2 * side)
+    inside = (distance >= np.maximum(up, IGNORED_DIAGONALS)) & (distance < up + side)
+    return ops.conv(band[:, :, : 2 * side], inside[..., None].astype("f4"))
 
 
 def _total_variance(contest: Contest) -> Tensor:

@@ -3,6 +3,7 @@ import pytest
 
 from hicsr_plugin.networks.noise import (
     BIN_WIDTHS,
+    FIRST_BIN_FIELD,
     PIXEL_WIDTHS,
     draw_key,
     drawn_rates,
@@ -37,10 +38,16 @@ def test_fields_are_independent_with_variance_one_and_the_stated_reach():
 
 
 def test_a_bin_has_the_same_noise_at_either_end_of_a_pixel():
-    first, second = np.split(unit_fields(KEY, 7, 12_000, 8)[len(PIXEL_WIDTHS) :], 2)
+    first, second = np.split(unit_fields(KEY, 7, 12_000, 8)[FIRST_BIN_FIELD:], 2)
     assert np.array_equal(first[:, 5:, 0], second[:, :-5, 5])
     found = (first * second).mean(axis=1) / (first**2).mean(axis=1)
     assert pytest.approx(end_correlations(8), abs=0.05) == found.T
+
+
+def test_pixels_share_the_noise_of_the_bins_that_both_span():
+    spans = unit_fields(KEY, 0, 12_000, 9)[FIRST_BIN_FIELD - 1]
+    # Spans of nine bins that start three bins apart have six in common.
+    assert np.corrcoef(spans[3:, 8], spans[:-3, 8])[0, 1] == pytest.approx(6 / 9, abs=0.04)
 
 
 def test_drawn_rates_have_the_stated_mean_and_sd():

@@ -3,7 +3,7 @@ import pytest
 
 from hicsr_plugin.core.band import coarsen, outer
 from hicsr_plugin.networks.examples import Examples, TrainingSet
-from hicsr_plugin.networks.noise import PIXEL_WIDTHS
+from hicsr_plugin.networks.noise import FIRST_BIN_FIELD
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -47,7 +47,7 @@ def test_the_discriminator_exposes_wrong_draws_and_the_draws_learn_the_real_erro
 
     def share_of_bins():
         amplitudes = np.asarray(phase.network.amplitudes(contest(0)[:2]))
-        return 1 - (amplitudes[..., : len(PIXEL_WIDTHS)] ** 2).sum(axis=-1).mean()
+        return 1 - (amplitudes[..., :FIRST_BIN_FIELD] ** 2).sum(axis=-1).mean()
 
     def weights():
         return [np.concatenate(network.get_weights(), None) for network in everyone]

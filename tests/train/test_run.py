@@ -20,7 +20,8 @@ from tests.helpers import dense, names, simulate_libraries, write_matrix
 pytestmark = pytest.mark.usefixtures("backend")
 
 QUICK = {"batch_size": 2, "report_every": 10, "steps": 30, "adversarial_steps": 10}
-QUICK_OPTIONS = "--batchSize 2 --reportEvery 10 --steps 30 --adversarialSteps 10"
+# This gives the same generator, without the time that the last phase takes.
+QUICK_OPTIONS = "--batchSize 2 --reportEvery 10 --steps 30 --adversarialSteps 0"
 
 
 @pytest.fixture(scope="module")
@@ -179,16 +180,9 @@ def test_a_mistake_gets_one_line_and_no_file(
 ):
     monkeypatch.chdir(tmp_path)
     Path("earlier.npz").write_text("a model that took days")
+    given = arguments.format(deep=maps[0], empty=empty).split()
     with pytest.raises(SystemExit):
-        train.main(
-            [
-                "-m",
-                str(maps[0]),
-                "-o",
-                "m.npz",
-                *arguments.format(deep=maps[0], empty=empty).split(),
-            ]
-        )
+        train.main(["-m", str(maps[0]), *given, *([] if "-o" in given else ["-o", "m.npz"])])
     (line,) = capfd.readouterr().err.splitlines()
     assert cause in line
     assert names(tmp_path) == ["earlier.npz"]
