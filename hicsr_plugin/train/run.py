@@ -73,9 +73,8 @@ def train_model(
         threads: By default the usable cores.
         device: Where networks run: ``"gpu"``, ``"cpu"``, or ``"auto"`` for a GPU if one is usable.
         **settings: Those that differ from the preset's, of ``steps``, ``error_steps``,
-            ``adversarial_steps``,
-            ``batch_size``, ``rate``, ``residual_blocks``, ``discriminator_blocks``,
-            ``simulated_share``, ``seed`` and ``report_every``.
+            ``adversarial_steps``, ``batch_size``, ``rate``, ``residual_blocks``,
+            ``discriminator_blocks``, ``simulated_share``, ``seed`` and ``report_every``.
 
     Raises:
         InputError: If a map or a setting cannot be used.

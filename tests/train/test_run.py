@@ -13,7 +13,7 @@ from hicsr_plugin.cli import train
 from hicsr_plugin.core.band import crop
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.networks.examples import Piece
-from hicsr_plugin.networks.files import ModelFile, load_archive
+from hicsr_plugin.networks.files import FORMAT_VERSIONS, ModelFile, load_archive, save_archive
 from hicsr_plugin.train.data import hold_out, read_training_data
 from tests.helpers import dense, names, simulate_libraries, write_matrix
 
@@ -133,6 +133,29 @@ def test_another_runs_checkpoint_is_not_resumed(trained, maps, tmp_path, change,
     with pytest.raises(InputError, match=f"differs in {cause}"):
         train_model(maps[:1], tmp_path / "m.npz", **QUICK | change)
     assert (tmp_path / "m.checkpoint").read_bytes() == trained.checkpoint.read_bytes()
+
+
+@pytest.mark.parametrize("had_adversarial_phase", [False, True])
+def test_a_checkpoint_of_version_1_keeps_its_best_generator(
+    trained, maps, tmp_path, monkeypatch, had_adversarial_phase
+):
+    header, groups = load_archive(trained.checkpoint, "checkpoint")
+    history = [row for row in header["history"] if row["phase"] == "likelihood"]
+    best = groups["best likelihood"]
+    old = {"best likelihood": best, "generator": best, "phase": []}
+    if had_adversarial_phase:
+        history.append(history[-1] | {"phase": "adversarial", "step": 10})
+        old["best adversarial"] = best = [weights * 0.99 for weights in best]
+        old["phase"] = [np.zeros(3)]
+    with monkeypatch.context() as patch:
+        patch.setitem(FORMAT_VERSIONS, "checkpoint", 1)
+        old_header = {"identity": header["identity"], "history": history}
+        save_archive(tmp_path / "m.checkpoint", "checkpoint", old_header, old)
+    options = QUICK | {"error_steps": 1, "adversarial_steps": 0}
+    resumed = train_model(maps[:1], tmp_path / "m.npz", **options)
+    assert all(map(np.array_equal, ModelFile.read(resumed.model).weights, best))
+    assert resumed.history.phase.tolist() == ["likelihood"] * 4 + ["errors"] * 2
+    assert load_archive(resumed.checkpoint, "checkpoint")[0]["format_version"] == 2
 
 
 def test_the_best_model_is_kept_not_the_last(tmp_path):
