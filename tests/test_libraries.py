@@ -38,9 +38,10 @@ def test_a_bait_is_enhanced_like_any_bin(tmp_path):
     assert error_fall(*enhanced(tmp_path, rates), rates, where) > 3
 
 
-def test_the_estimate_of_a_very_sparse_map_holds_all_its_reads(tmp_path):
+@pytest.mark.parametrize("depth", [0.004, 0.012, 0.02])
+def test_the_estimate_of_a_very_sparse_map_holds_all_its_reads(tmp_path, depth):
     apart = distances(1500)
-    counts, estimate = enhanced(tmp_path, 0.02 / (1 + apart) * (apart < 200))
+    counts, estimate = enhanced(tmp_path, depth / (1 + apart) * (apart < 200))
     assert counts.sum() < 250
     assert np.triu(estimate).sum() == pytest.approx(counts.sum(), rel=0.06)
 

@@ -52,7 +52,7 @@ def check_draws(n_draws: int, model: ModelFile, adapt: bool) -> None:
 def draw_paths(estimate: Path, n_draws: int) -> list[Path]:
     """Name the draws of an estimate, and warn of further ones that an earlier run has left."""
     stem = estimate.stem if estimate.suffix in (".cool", ".mcool") else estimate.name
-    *paths, further = (estimate.with_name(f"{stem}.draw{n + 1}.cool") for n in range(n_draws + 1))
+    *paths, further = (estimate.parent / f"{stem}.draw{n + 1}.cool" for n in range(n_draws + 1))
     if paths and further.exists():
         log.warning("%s and any later draws are from an earlier run, and are not replaced", further)
     return paths

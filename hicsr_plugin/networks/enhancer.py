@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hicsr_plugin.core.band import gaussian, window
+from hicsr_plugin.core.band import gaussian, outer, window
 from hicsr_plugin.core.expected import Expected
 from hicsr_plugin.core.fitted import FittedChromosome
 from hicsr_plugin.core.limits import usable_cores
@@ -30,6 +30,9 @@ BYTES_PER_PIXEL = 190
 PIXELS_PER_STRETCH, SHORTEST_STRETCH = 1_000_000, 2048
 # The U-Net's tiles span a whole stretch. If memory runs out they are shortened, down to this.
 FEWEST_ROWS = 256
+# With the first number of reads in a bin, the estimate is the expected count, and from the second
+# on it is the generator's alone. Chosen on simulated maps.
+SPARSEST_READS = (0.1, 0.35)
 # For hicGAN's generator: the size of a batch, and the floor that keeps a covered pixel above zero.
 TILES_PER_CALL, LEAST_RATE = 64, 1e-6
 
@@ -210,6 +213,8 @@ class UNetEnhancer(Enhancer):
 
     def _fill(self, requests: Sequence[Request], targets: Sequence[np.ndarray]) -> None:
         self._run(self._call, requests, targets)
+        for (fitted, start, stop), target in zip(requests, targets, strict=True):
+            _fall_back_where_sparse(target[0], fitted.expected.rows(start, stop))
 
     def _run(
         self, call: Callable[..., Any], requests: Sequence[Request], targets: Sequence[np.ndarray]
@@ -266,6 +271,17 @@ class _Tile:
         scale = np.float32(self._fitted.reads_per_contact) * (self._fitted.expected.decay > 0)
         for band, target in zip(bands, self._target, strict=True):
             np.multiply(band[self._start - self.first :][: len(target)], scale, target)
+
+
+def _fall_back_where_sparse(rates: np.ndarray, expected: Expected) -> None:
+    """Move the rates of almost empty bins towards their expected counts, in place.
+
+    There the generator is no nearer to the truth than those are, and it overstates the reads.
+    """
+    reads = 2 * expected.coverage * expected.decay.sum()
+    weight = np.interp(reads, SPARSEST_READS, (1, 0)).astype(np.float32) * (reads > 0)
+    if weight.any():
+        rates += np.sqrt(outer(weight, *rates.shape)) * (expected.band(len(rates)) - rates)
 
 
 def _fill_diagonals(counts: np.ndarray, expected: Expected) -> tuple[np.ndarray, np.ndarray]:

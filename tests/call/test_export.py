@@ -4,7 +4,7 @@ import pytest
 
 from hicsr_plugin import InputError, call_contacts
 from hicsr_plugin.call.export import ANCHORS, EXPORTS, write_export
-from hicsr_plugin.call.table import FIGURES
+from hicsr_plugin.call.table import COLUMNS
 from hicsr_plugin.cli import call
 
 JUICEBOX_HEADER = ["#chrom1", *ANCHORS[1:], "name", "score", "strand1", "strand2", "color"]
@@ -17,7 +17,7 @@ def calls():
         ("chr1", 130000000, 130010000, "chr1", 130200000, 130210000, 1e-9, 0.05, 30, 20, 1.5, 0.7),
         ("chrX", 0, 10000, "chrX", 50000, 60000, 0, 0, 123456, 1234.56, 100, 1),
     ]
-    return pd.DataFrame(rows, columns=[*ANCHORS, *FIGURES]).astype(FIGURES)
+    return pd.DataFrame(rows, columns=[*ANCHORS, *COLUMNS]).astype(COLUMNS)
 
 
 def exported(folder, name, *tables):
@@ -52,7 +52,7 @@ def test_column_7_is_a_score_for_pygenometracks(tmp_path, calls):
 def test_juicebox_gets_a_score_a_colour_and_every_figure(tmp_path, calls):
     marks = {"domain": "inside", "anchor1": "promoter", "anchor2": "gene"}
     header, *rows = cells(exported(tmp_path, "juicebox", calls.assign(**marks)))
-    assert header == [*JUICEBOX_HEADER, *FIGURES, *marks]
+    assert header == [*JUICEBOX_HEADER, *COLUMNS, *marks]
     assert [row[7] for row in rows] == ["3", "1.301", "6"]
     assert rows[0][:6] == ["chr1", "123450000", "123460000", "chr1", "123650000", "123660000"]
     assert rows[0][6:11] == [".", "3", ".", ".", "0,0,255"]
@@ -74,7 +74,7 @@ def test_parts_give_the_same_file_as_the_whole(tmp_path, calls, name):
 
 def test_a_list_without_calls_is_exported(tmp_path, calls):
     assert bioframe.read_table(exported(tmp_path, "scored", calls[:0]), schema="bedpe").empty
-    assert cells(exported(tmp_path, "juicebox", calls[:0])) == [[*JUICEBOX_HEADER, *FIGURES]]
+    assert cells(exported(tmp_path, "juicebox", calls[:0])) == [[*JUICEBOX_HEADER, *COLUMNS]]
 
 
 def test_the_command_writes_each_export_beside_the_list(genome, tmp_path):

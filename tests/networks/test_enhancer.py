@@ -40,7 +40,10 @@ def test_a_featureless_map_stays_featureless(model, depth, spread):
     plain = {"domains": 0, "loops": 0, "stripes": 0, "compartments": 0}
     counts, truth = draw(n_bins=4000, depth=depth, coverage_spread=spread, **plain)
     raised = estimate(model, counts) > 1.5 * truth.rates
-    assert raised.sum() <= 1e-4 * (truth.rates > 0).sum()
+    assert raised.sum() <= 3e-4 * (truth.rates > 0).sum()
+    # Those lie at the band's edge, or along one poorly covered bin. Dots would lie anywhere.
+    rows, distances = np.nonzero(raised[:, :180])
+    assert len(rows) - np.bincount(np.r_[rows, rows + distances, 0]).max() <= 40
 
 
 def test_a_difference_between_replicates_survives(model):
