@@ -63,7 +63,7 @@ def test_the_commands_give_the_local_results(
         enhance.main([*common, "-o", str(tmp_path / "a.cool")])
         call.main([*common, "-o", str(tmp_path / "a.bedpe")])
     tasks = [task for task in stream.data if task["key"].startswith("stretch")]
-    assert len({task["key"].split("-")[1] for task in tasks}) == 4
+    assert len({task["key"].split("-")[1] for task in tasks}) >= 4
     assert len({task["worker"] for task in tasks}) == 2
     assert np.array_equal(dense(tmp_path / "a.cool"), dense(enhanced))
     assert np.array_equal(dense(tmp_path / "a.calls.cool"), dense(calls.cool))

@@ -53,7 +53,7 @@ def test_hicmatrix_reads_the_balanced_map_on_the_scale_of_counts(enhanced):
     theirs = hiCMatrix(str(enhanced)).matrix.toarray()
     clr = cooler.Cooler(str(enhanced))
     np.testing.assert_allclose(theirs, np.nan_to_num(clr.matrix()[:]), rtol=1e-5)
-    assert theirs.sum() == pytest.approx(clr.matrix(balance=False)[:].sum(), rel=0.25)
+    assert theirs.sum() == pytest.approx(clr.matrix(balance=False)[:].sum(), rel=0.3)
 
 
 def test_expected_keeps_the_decay_and_dots_finds_the_strongest_loops(

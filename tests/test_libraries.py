@@ -22,7 +22,9 @@ def error_fall(counts, estimate, rates, where):
     return ((counts - rates)[where] ** 2).sum() / ((estimate - rates)[where] ** 2).sum()
 
 
-def test_peaks_whose_enrichments_add_are_not_joined(tmp_path):
+@pytest.mark.parametrize("sample", [3000, 400])
+def test_peaks_whose_enrichments_add_are_not_joined(tmp_path, monkeypatch, sample):
+    monkeypatch.setattr("hicsr_plugin.core.expected.PEAK_SAMPLE_BINS", sample)
     apart, is_peak = distances(1000), np.random.default_rng(1).random(1000) < 0.05
     rates = 20 / (1 + apart) * (1 + 8 * np.add.outer(is_peak * 1, is_peak * 1))
     counts, estimate = enhanced(tmp_path, rates)

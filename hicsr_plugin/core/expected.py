@@ -41,6 +41,9 @@ MOST_RETALLIES = 4
 PEAK_FOLD, PEAK_SEPARATION, LEAST_PEAK_SHARE = 2.5, 5, 0.003
 # Coverage is taken to multiply unless that predicts this many times the reads of those pairs.
 LEAST_EXCESS = 1.15
+# Finding those reads takes a second pass. To keep it short, it covers only this many bins of a
+# chromosome, unless bright bins call for a whole pass anyway.
+PEAK_SAMPLE_BINS = 3000
 
 
 class Weighting(NamedTuple):
@@ -53,6 +56,18 @@ class Weighting(NamedTuple):
     def rows(self, start: int, stop: int) -> "Weighting":
         """Keep these bins."""
         return Weighting(self.weights[start:stop], self.peaks[start:stop])
+
+    @property
+    def has_bright_bins(self) -> bool:
+        """Whether any bin is weighted down, which changes all of a tally's sums."""
+        return bool(self.weights.min() < 1)
+
+    def rows_to_tally(self) -> tuple[int, int]:
+        """Return the start and stop of the rows that must be read again."""
+        if self.has_bright_bins:
+            return 0, len(self.weights)
+        first, last = np.flatnonzero(self.peaks)[[0, -1]].tolist()
+        return first, last + 1
 
 
 @dataclass
@@ -108,7 +123,18 @@ class Tally:
         if not is_bright.any() and (self.weighting or not has_peaks):
             return None
         weights[occupied[is_bright]] *= (WEIGHTED_FOLD * usual / reads)[is_bright]
+        if weights.min() == 1:
+            last_middle = len(peaks) - PEAK_SAMPLE_BINS // 2
+            middle = min(np.flatnonzero(peaks)[peaks.sum() // 2], last_middle)
+            start = max(middle - PEAK_SAMPLE_BINS // 2, 0)
+            peaks[:start] = peaks[start + PEAK_SAMPLE_BINS :] = False
         return Weighting(weights, peaks)
+
+    def updated(self, again: "Tally") -> "Tally":
+        """Return this tally with the results of a second one, of `Weighting.rows_to_tally`."""
+        if again.weighting and again.weighting.has_bright_bins:
+            return again
+        return replace(self, peak_reads=again.peak_reads, weighting=again.weighting)
 
     @property
     def weights(self) -> np.ndarray:

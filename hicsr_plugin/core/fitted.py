@@ -18,7 +18,7 @@ from hicsr_plugin.core.expected import (
     fit_band,
     fit_expected,
 )
-from hicsr_plugin.core.genome import Chromosome, Stretch, split
+from hicsr_plugin.core.genome import Chromosome, Stretch
 from hicsr_plugin.core.outliers import NO_OUTLIERS, RING, add_outliers, split_outliers
 from hicsr_plugin.core.runner import Runner
 from hicsr_plugin.core.tiles import Scale
@@ -142,23 +142,29 @@ def tally_map(
     meanwhile: Callable[[], object] | None = None,
 ) -> tuple[dict[Chromosome, Tally], dict[Chromosome, Entries]]:
     """Tally each chromosome's band of this width, and also return the reads that were set aside."""
-    tallies, outliers = _tally_all(source, dict.fromkeys(widths), widths, runner, meanwhile)
+    whole = {Stretch.whole(chromosome): None for chromosome in widths}
+    tallies, outliers = _tally_all(source, whole, widths, runner, meanwhile)
     latest = tallies
     for _ in range(MOST_RETALLIES):
-        weightings = {c: found for c, tally in latest.items() if (found := tally.next_weighting())}
-        latest, _ = _tally_all(source, weightings, widths, runner)
+        found = {
+            c: weighting for c, tally in latest.items() if (weighting := tally.next_weighting())
+        }
+        rows = {Stretch(c, *weighting.rows_to_tally()): weighting for c, weighting in found.items()}
+        latest, _ = _tally_all(source, rows, widths, runner)
+        latest = {c: tallies[c].updated(tally) for c, tally in latest.items()}
         tallies = tallies | latest
     return tallies, outliers
 
 
 def _tally_all(
     source: BandSource,
-    weightings: Mapping[Chromosome, Weighting | None],
+    rows: Mapping[Stretch, Weighting | None],
     widths: Mapping[Chromosome, int],
     runner: Runner,
     meanwhile: Callable[[], object] | None = None,
 ) -> tuple[dict[Chromosome, Tally], dict[Chromosome, Entries]]:
-    """Tally these chromosomes, without their outlier pixels."""
+    """Tally these rows, of which each chromosome has one run, without their outlier pixels."""
+    weightings = {run.chromosome: weighting for run, weighting in rows.items()}
 
     def part(stretch: Stretch) -> tuple[Tally, Entries]:
         chromosome, start = stretch.chromosome, stretch.start
@@ -171,7 +177,7 @@ def _tally_all(
 
     tallies = {one: Tally.empty(one.n_bins, widths[one], weightings[one]) for one in weightings}
     outliers = {chromosome: [NO_OUTLIERS] for chromosome in weightings}
-    stretches = [s for one in weightings for s in split([one], PIXELS_PER_STRETCH // widths[one])]
+    stretches = [s for run in rows for s in run.split(PIXELS_PER_STRETCH // widths[run.chromosome])]
     for stretch, (kept, aside) in runner.map("Reading", part, stretches, meanwhile):
         tallies[stretch.chromosome].add(kept, stretch.start)
         outliers[stretch.chromosome].append(aside)

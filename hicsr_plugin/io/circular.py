@@ -49,5 +49,7 @@ def _looks_circular(source: ContactMap, chromosome: Chromosome) -> bool:
         return False
     end = min(END_BINS, n_bins // 2)
     rows = (source.reads(chromosome, at, at + end - REACH, REACH + 1) for at in (0, n_bins - end))
-    expected = np.vstack(list(rows))[:, distances].mean(axis=0) * distances
-    return bool(corner.sum() > LEAST_SHARE * expected.sum())
+    first, last = (band[:, distances] @ distances for band in rows)
+    # The outermost bins may be poorly covered, or may lie in a dense domain, so the lower counts.
+    expected = min(np.r_[first, last].mean(), np.r_[first[:REACH], last[-REACH:]].mean())
+    return bool(corner.sum() > LEAST_SHARE * expected)

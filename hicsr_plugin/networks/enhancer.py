@@ -205,11 +205,13 @@ class UNetEnhancer(Enhancer):
         return compiled(bands, INPUT_SHAPES)
 
     def _bands(self, inputs: Sequence[Any]) -> list[Any]:
+        from keras import ops
+
         posterior = self.generator.posterior(inputs)
         if not self.has_sd:
             return [posterior.mean]
         variance = self.networks["errors"].relative_variance(posterior, inputs[1])
-        return [posterior.mean, posterior.mean * variance**0.5]
+        return [posterior.mean, posterior.mean * ops.sqrt(variance)]
 
     def _fill(self, requests: Sequence[Request], targets: Sequence[np.ndarray]) -> None:
         self._run(self._call, requests, targets)

@@ -32,3 +32,11 @@ def test_names_overrule_the_map(tmp_path):
     assert (found(path), found(path, ["chr2"]), found(path, [])) == (["chr1", "chr2"], ["chr2"], [])
     with pytest.raises(InputError, match="chr9"):
         found(path, ["chr9"])
+
+
+def test_a_poorly_covered_origin_is_still_seen_as_joined(tmp_path):
+    apart = np.abs(np.subtract.outer(*[np.arange(200)] * 2))
+    coverage = np.where(np.minimum(apart[0], 199 - apart[0]) < 12, 0.4, 1)
+    rates = 300 / (1 + np.minimum(apart, 200 - apart)) * np.outer(coverage, coverage)
+    path = write_matrix(tmp_path / "a.cool", np.random.default_rng(0).poisson(rates), {"a": 200})
+    assert found(path) == ["a"]
