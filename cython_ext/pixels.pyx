@@ -187,6 +187,34 @@ cdef dispatched shuffle(const uint8_t* source, uint8_t* planes, int n, int size)
     return 0
 
 
+def unshuffle(const uint8_t[::1] planes, numbers):
+    """Fill an array of 4-byte or 8-byte numbers from their shuffled bytes."""
+    cdef uint8_t[::1] target = numbers.view(np.uint8)
+    cdef int size = numbers.itemsize
+    if planes.shape[0] != target.shape[0] or size not in (4, 8):
+        raise ValueError("a chunk has the wrong length")
+    with nogil:
+        join_planes(&planes[0], &target[0], target.shape[0] // size, size)
+
+
+cdef dispatched join_planes(const uint8_t* planes, uint8_t* target, int n, int size) noexcept nogil:
+    cdef int byte, i
+    cdef uint64_t number
+    if size == 8:
+        for i in range(n):
+            number = 0
+            for byte in range(8):
+                number |= <uint64_t>planes[<Py_ssize_t>byte * n + i] << 8 * byte
+            (<uint64_t*>target)[i] = number
+    else:
+        for i in range(n):
+            number = 0
+            for byte in range(4):
+                number |= <uint64_t>planes[<Py_ssize_t>byte * n + i] << 8 * byte
+            (<uint32_t*>target)[i] = <uint32_t>number
+    return 0
+
+
 cdef int check_rows(
     const int64_t[::1] pointers, Py_ssize_t columns, Py_ssize_t values, Py_ssize_t n_rows
 ) except -1:

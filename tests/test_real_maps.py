@@ -31,7 +31,7 @@ def test_gain_on_the_six_cases(shared, tmp_path):
     for name, level in MAP_CASES:
         deep, low = (shared / f"data/test/{name}.{kind}.cool" for kind in ("deep", level))
         scores.append(score(shared, "map", deep, low, enhance_map(low, tmp_path / "a.cool").path))
-    assert np.exp(np.log([row["gain"] for row in scores]).mean()) >= 16.5
+    assert np.exp(np.log([row["gain"] for row in scores]).mean()) >= 19.5
     assert scores[1]["gain"] >= 24
     assert max(row["decay_distortion"] for row in scores) < 0.1
 

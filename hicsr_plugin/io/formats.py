@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 
 from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.core.imports import import_quietly
+from hicsr_plugin.io.chunks import read_column
 from hicsr_plugin.io.hic import HicStore
 from hicsr_plugin.io.store import OBSERVED_COLUMN, PIXELS_PER_READ, Contents, FileStore, row_indices
 
@@ -84,7 +85,7 @@ class CoolStore(FileStore):
         names = ["bin2_id", column] + ["bin1_id"] * (start not in self._in_order)
         with h5py.File(self._path, "r") as file:
             table = file[self._group]["pixels"]
-            columns, values, *rows = (table[name][offsets[0] : offsets[-1]] for name in names)
+            columns, values, *rows = (read_column(table[n], offsets[0], offsets[-1]) for n in names)
         if (
             len(values) != offsets[-1] - offsets[0]
             or not 0 <= columns.min() <= columns.max() < shape[1]
