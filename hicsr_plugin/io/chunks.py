@@ -3,7 +3,7 @@
 import h5py
 import numpy as np
 from h5py._objects import phil
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 from hicsr_plugin import _pixels
 
@@ -29,6 +29,6 @@ def read_column(column: h5py.Dataset, start: int, stop: int) -> np.ndarray:
             return column[start:stop]
         try:
             _pixels.unshuffle(isal_zlib.decompress(packed, bufsize=chunk.nbytes), chunk)
-        except igzip_lib.IsalError as error:
+        except isal_zlib.error as error:  # type: ignore[misc]
             raise OSError(f"a chunk of {column.name} cannot be decompressed") from error
     return chunks.ravel()[start - firsts.start : stop - firsts.start]
