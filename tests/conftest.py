@@ -22,6 +22,8 @@ settings.load_profile("seeded")
 
 SHARED = Path(__file__).parents[2] / "shared"
 WITHOUT_NETWORKS = ("core", "io", "mixture", "simulate", "tracks")
+WITH_OWN_NETWORKS = ("test_adapt.py", "test_cluster.py")
+LOADED = {}
 GENOME = {"chr1": 531, "empty": 7, "chr2": 301, "tiny": 3}
 
 
@@ -31,6 +33,24 @@ def no_networks_in_plain_folders(request, monkeypatch):
     if request.path.parent.name in WITHOUT_NETWORKS:
         for name in ("keras", "tensorflow"):
             monkeypatch.setitem(sys.modules, name, None)
+
+
+@pytest.fixture(autouse=True)
+def networks_compiled_once(request, monkeypatch):
+    """Share each model's compiled networks, as compiling takes longer than most tests do."""
+    if request.path.parent.name == "networks" or request.path.name in WITH_OWN_NETWORKS:
+        return
+    load = ModelFile.load
+
+    def load_once(model):
+        key = model.sha256, *model.networks
+        if key not in LOADED:
+            LOADED[key] = load(model)
+        for name, network in LOADED[key].networks.items():
+            network.set_weights(model.networks[name])
+        return LOADED[key]
+
+    monkeypatch.setattr(ModelFile, "load", load_once)
 
 
 @pytest.fixture(scope="session")
