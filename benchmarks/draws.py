@@ -17,7 +17,7 @@ import pandas as pd
 from hicsr_plugin.core.band import crop, outer, patches, second_bins
 from hicsr_plugin.core.expected import IGNORED_DIAGONALS
 from hicsr_plugin.core.fitted import FittedChromosome
-from hicsr_plugin.evaluate.boundaries import KEPT_DIAGONALS, WINDOW_BINS
+from hicsr_plugin.core.insulation import KEPT_DIAGONALS, WINDOW_BINS
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.networks.device import start_backend
 from hicsr_plugin.networks.enhancer import WINDOW_WIDTH, UNetEnhancer

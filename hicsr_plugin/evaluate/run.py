@@ -18,7 +18,7 @@ from hicsr_plugin.core.limits import require_memory
 from hicsr_plugin.core.runner import Runner, running
 from hicsr_plugin.core.tiles import TILE, Scale
 from hicsr_plugin.evaluate import maps
-from hicsr_plugin.evaluate.boundaries import boundary_table, insulation, quiet_cooltools
+from hicsr_plugin.evaluate.boundaries import balanced_insulation, boundary_table
 from hicsr_plugin.evaluate.loops import LoopLists
 from hicsr_plugin.evaluate.maps import DEEP, GAUSSIAN, RAW, WIDTH, ChromosomeScores
 from hicsr_plugin.evaluate.report import plot_evaluation
@@ -164,8 +164,7 @@ def _compare(
         log.info("The deep map holds the raw map's reads, so they are taken out of it")
     work = partial(_compare_chromosome, deep, sources, scales, is_subset)
     whole = split(chromosomes, len(deep.bins))
-    with quiet_cooltools():
-        results = [result for _, result in runner.map("Comparing", work, whole)]
+    results = [result for _, result in runner.map("Comparing", work, whole)]
     _require_depths(deep.uri, raw.uri, *sum((reads for reads, _ in results), np.zeros(2, int)))
     return [compared for _, compared in results if compared is not None]
 
@@ -206,7 +205,7 @@ def _compare_chromosome(
         if label != RAW
     }
     scores = maps.score_chromosome(chromosome.name, target, bands, scale, deep.bin_size)
-    tracks = {label: insulation(band) for label, band in (bands | {DEEP: target}).items()}
+    tracks = {label: balanced_insulation(band) for label, band in (bands | {DEEP: target}).items()}
     return reads, _Compared(stretch.offset + covered, scores, pd.concat(tracks, axis=1))
 
 
