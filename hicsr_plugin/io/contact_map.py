@@ -1,5 +1,6 @@
 """Open a map of raw reads in any format, and read it a run of rows at a time."""
 
+import copy
 import logging
 import os
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from hicsr_plugin.core.genome import Chromosome, Genome
 from hicsr_plugin.core.tiles import Scale
 from hicsr_plugin.io.formats import H5Store
 from hicsr_plugin.io.locate import USUAL_BIN_SIZE, locate, reading
+from hicsr_plugin.io.merged import MergedStore, Term
 from hicsr_plugin.io.rows import REBIN, RowReader, Rows
 from hicsr_plugin.io.store import METADATA_KEY, OBSERVED_COLUMN, PaddedStore, Store
 
@@ -80,6 +82,33 @@ class ContactMap:
         self._require_counts()
         if as_reads and not self.is_enhanced:
             self._require_reads()
+
+    def coarsened(self, factor: int) -> "ContactMap":
+        """Return a view of the cis contacts in which every ``factor`` bins are merged into one."""
+        if factor < 1:
+            raise InputError(f"bins can be merged by a factor of 1 or more, not {factor}")
+        if factor == 1:
+            return self
+        firsts = np.concatenate(
+            [c.offset + np.arange(0, c.n_bins, factor) for c in self.chromosomes]
+        )
+        bins = self.bins.iloc[firsts].reset_index(drop=True)
+        bins["end"] = np.maximum.reduceat(self.bins["end"].to_numpy(), firsts)
+        is_whole = self.count_dtype.kind == "i"
+        store = MergedStore(bins, [Term(self.rows, self.chromosomes, factor)], is_whole)
+        return self.view_of(store, self.bin_size * factor, self.count_factor if is_whole else 1)
+
+    def view_of(self, store: MergedStore, bin_size: int, count_factor: int) -> "ContactMap":
+        """Return a map that has this one's name and files, and reads its pixels from ``store``."""
+        view = copy.copy(self)
+        view.store, view.bin_size, view.count_factor = store, bin_size, count_factor
+        view.genome = Genome(store.bins, bin_size, self.uri, self.genome.cropped)
+        view.bins, view.chromosomes = view.genome.bins, view.genome.chromosomes
+        # Only one column is summed, so a view of an enhanced map is a plain map of its reads.
+        view.is_enhanced, view.metadata = False, {}
+        view.count_dtype = np.dtype("i8") if self.count_dtype.kind == "i" else self.count_dtype
+        view._reader = RowReader(store, self.uri, "count", view.count_dtype, bin_size)
+        return view
 
     def rows(self, start: int, stop: int, width: int | None = None) -> Iterator[Rows]:
         """Yield rows in bounded blocks. Off a band of ``width``, they may be empty."""

@@ -72,8 +72,13 @@ def reading(name: object) -> Iterator[None]:
         ) from error
 
 
-def locate(uri: str, bin_size: int | None = None, near: int = USUAL_BIN_SIZE) -> Location:
-    """Find the map named after ``::``, the one of ``bin_size``, or the one nearest to ``near``."""
+def locate(
+    uri: str, bin_size: int | None = None, near: int = USUAL_BIN_SIZE, quiet: bool = False
+) -> Location:
+    """Find the map named after ``::``, the one of ``bin_size``, or the one nearest to ``near``.
+
+    With ``quiet``, the choice of the nearest is not logged.
+    """
     # The name of a folder may hold "::" too.
     name, _, group = (
         (uri, "", "") if "::" not in uri or Path(uri).exists() else uri.rpartition("::")
@@ -91,7 +96,7 @@ def locate(uri: str, bin_size: int | None = None, near: int = USUAL_BIN_SIZE) ->
     with reading(name):
         kind, (sizes, linked) = _recognise(path)
     levels = {size: one for one, size in sizes.items() if size}
-    chosen = _choose(name, list(sizes), levels, group, bin_size, near)
+    chosen = _choose(name, list(sizes), levels, group, bin_size, near, quiet)
     return Location(path, kind, chosen, bool(group), levels, linked)
 
 
@@ -107,6 +112,7 @@ def _choose(
     group: str,
     bin_size: int | None,
     near: int,
+    quiet: bool,
 ) -> str:
     if group:
         wanted = "/" + group.strip("/")
@@ -123,7 +129,8 @@ def _choose(
     if not levels:
         raise _which(name, "holds several maps", groups)
     nearest = min(sorted(levels), key=lambda size: round(abs(math.log(size / near)), 9))
-    log.info("%s: using the resolution of %d bp, the nearest to %d", name, nearest, near)
+    if not quiet:
+        log.info("%s: using the resolution of %d bp, the nearest to %d", name, nearest, near)
     return levels[nearest]
 
 
