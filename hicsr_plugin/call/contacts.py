@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import betainc, gammainc
 
 from hicsr_plugin.call.design import Design, PixelBlock
-from hicsr_plugin.call.search import LEAST_STORED, Findings, Job, Search, fit_to_sample
+from hicsr_plugin.call.search import LEAST_STORED, Findings, Job, Search, fit_to_sample, searchable
 from hicsr_plugin.call.table import LEAST_LISTED, q_values
 from hicsr_plugin.core.band import Pixels, band_pixels
 from hicsr_plugin.core.decay import wrapped
@@ -119,10 +119,10 @@ class _Baseline:
 
     def with_expected(self, expected: dict[Chromosome, Expected]) -> "_Baseline":
         """Return the baseline with other expected models."""
-        fitted = {
-            c: replace(old, expected=expected[c]).without_bright_bins()
-            for c, old in self.search.chromosomes.items()
+        models = {
+            c: replace(old, expected=expected[c]) for c, old in self.search.chromosomes.items()
         }
+        fitted = searchable(models, self.search.blacklisted)
         return replace(self, search=replace(self.search, chromosomes=fitted))
 
     def read_block(self, stretch: Stretch, width: int) -> PixelBlock:

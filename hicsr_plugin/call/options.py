@@ -25,6 +25,7 @@ from hicsr_plugin.tracks.covariates import read_covariate
 from hicsr_plugin.tracks.files import TrackFile, text_blocks
 
 NAMED_COVARIATES = ("gc", "te", "accessibility")
+OTHER_FILES = ("priors", "tads", "genes", "motifs", "blacklist")
 PRIOR_COLUMNS = ("component", "coefficient", "mean", "sd")
 
 
@@ -56,10 +57,16 @@ class CallOptions:
         chains: How many chains to run.
         iterations: A fixed length for each chain; by default they run until they converge.
         burn_in: How many of those iterations to discard; by default half.
-        tads: Domains as BED, to mark each call as inside or outside one.
-        genes: Genes as GTF, GFF or BED, to mark each anchor as promoter, gene or other.
+        tads: Domains or boundaries as BED, or cooltools' insulation table, to mark each call as
+            inside or outside a domain.
+        genes: Genes as GTF, GFF or BED, to mark each anchor as promoter, gene or other, and to name
+            its genes.
+        motifs: CTCF motifs with strands, to give each call's orientation.
+        blacklist: Regions as BED. The bins that they touch are not searched.
         plot: A region to draw.
         plot_file: Its .png, .pdf or .svg; by default ``NAME.calls.png``.
+        plot_style: ``"square"`` or ``"triangle"``.
+        tracks: Files to draw beneath the plot, each as ``FILE`` or ``LABEL=FILE``.
         report: The .html page to write, or True for ``NAME.calls.html``.
         export: Copies of the list for other tools: ``"scored"`` or ``"juicebox"``.
         seed: The same seed gives the same results, on any number of threads.
@@ -98,6 +105,10 @@ class CallOptions:
     export: Sequence[str] = ()
     device: str = "auto"
     circular: Sequence[str] | None = None
+    motifs: StrPath | None = None
+    blacklist: StrPath | None = None
+    plot_style: str = "square"
+    tracks: Sequence[StrPath] = ()
 
     def __post_init__(self) -> None:
         """Refuse options that contradict each other."""
@@ -118,16 +129,16 @@ class CallOptions:
 
     def record(self) -> dict[str, Any]:
         """Return what a stored result says of the options that the fit does not show."""
-        files = {"priors": self.priors, "tads": self.tads, "genes": self.genes}
+        files = {name: getattr(self, name) for name in OTHER_FILES}
         return {
             "fdr": float(self.fdr),
             "seed": int(self.seed),
-            "covariates": {name: path and str(path) for name, path in self.tracks.items()},
+            "covariates": {name: path and str(path) for name, path in self.covariate_files.items()},
             **{name: None if path is None else str(path) for name, path in files.items()},
         }
 
     @property
-    def tracks(self) -> dict[str, Path | None]:
+    def covariate_files(self) -> dict[str, Path | None]:
         """Every covariate's file, or None for a column of the map's bins."""
         given = {**self._named, **(self.covariates or {})}
         return {name: None if path is None else Path(path) for name, path in given.items()}
@@ -135,7 +146,7 @@ class CallOptions:
     @property
     def inputs(self) -> list[Path]:
         """Every file that is read, beside the map."""
-        given = *self.tracks.values(), self.priors, self.tads, self.genes
+        given = *self.covariate_files.values(), *(getattr(self, name) for name in OTHER_FILES)
         return [TrackFile.named(path).path for path in given if path is not None]
 
     @property
@@ -166,28 +177,30 @@ def read_settings(options: CallOptions) -> Settings:
     )
     if settings.priors and settings.components:
         names = component_names(settings.components, 1 if settings.components > 2 else None)
-        check_names(settings.priors, names, ["intercept", "distance", *options.tracks])
+        check_names(settings.priors, names, ["intercept", "distance", *options.covariate_files])
     return settings
 
 
 def read_annotation(source: ContactMap, options: CallOptions) -> Annotation:
-    """Read the domains and the genes, which must lie on a chromosome that is searched."""
+    """Read the domains, genes and motifs, which must lie on a chromosome that is searched."""
     genome, parts = source.genome, []
-    for chromosome in read_spans(genome, options) if options.tads or options.genes else ():
+    is_wanted = options.tads or options.genes or options.motifs
+    for chromosome in read_spans(genome, options) if is_wanted else ():
         whole, is_cropped = (
             Stretch.whole(chromosome),
             genome.is_cropped(genome.number(chromosome.name)),
         )
         # The empty bins around a cropped map's reads are no part of it.
         parts.append((with_reads(source, whole) if is_cropped else None) or whole)
-    return Annotation(genome, options.tads, options.genes, parts)
+    return Annotation(genome, options.tads, options.genes, parts, options.motifs)
 
 
 def read_design(source: ContactMap, options: CallOptions) -> Design:
     """Read the covariates."""
     searched = read_spans(source.genome, options)
     tracks = {
-        name: read_covariate(name, path, source, searched) for name, path in options.tracks.items()
+        name: read_covariate(name, path, source, searched)
+        for name, path in options.covariate_files.items()
     }
     return Design(source.bin_size, tracks)
 

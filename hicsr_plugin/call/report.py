@@ -1,6 +1,8 @@
 """The plot and the report of a search."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +13,23 @@ from matplotlib.figure import Figure
 from hicsr_plugin.call.biases import bias_table
 from hicsr_plugin.call.foci import HALO, read_with_halo
 from hicsr_plugin.call.search import Findings
-from hicsr_plugin.core.band import Entries, patches
+from hicsr_plugin.core.band import patches
 from hicsr_plugin.core.errors import some
 from hicsr_plugin.core.genome import Stretch, spread
 from hicsr_plugin.io.contact_map import ContactMap
-from hicsr_plugin.io.store import METADATA_KEY
 from hicsr_plugin.mixture.fit import Fit
 from hicsr_plugin.report.charts import (
-    plot_bars,
+    plot_annotation,
     plot_biases,
     plot_distances,
     plot_pileup,
     plot_traces,
     save,
 )
-from hicsr_plugin.report.heatmaps import Frame, compare_maps
+from hicsr_plugin.report.figure import Marks, region_figure
+from hicsr_plugin.report.matrices import Frame, balance, balance_estimates, listed_pixels
 from hicsr_plugin.report.page import Page
-from hicsr_plugin.report.pictures import Pictures, extent, fullest_window, read_region, square
+from hicsr_plugin.report.pictures import Pictures, fullest_window
 from hicsr_plugin.tracks.annotation import Annotation
 
 PILE_REACH, PILE_STRETCH_BINS, PILE_BINS = 10, 500, 20_000
@@ -43,11 +45,10 @@ class CallPictures:
         source: ContactMap,
         found: Findings,
         record: Mapping[str, Any],
-        cool: Path,
         annotation: Annotation,
     ) -> None:
-        """Count the calls by bin and by distance. ``cool`` holds the probabilities."""
-        self._source, self._stored = source, ContactMap(cool, as_reads=False)
+        """Count the calls by bin and by distance."""
+        self._source, self._anchors = source, found.anchors
         self._search, self._fit, self._pairs = found.search, found.fit, found.pairs
         self._record, self._annotation = record, annotation
         self._by_bin = np.zeros(len(source.bins))
@@ -63,34 +64,29 @@ class CallPictures:
             weights[chromosome.offset :][: chromosome.n_bins] += 1e-3 * (
                 fitted.expected.coverage > 0
             )
-        figure = self._heat_map(pictures.region or fullest_window(pictures.spans, weights))
+        figure = self._heat_map(
+            pictures, pictures.region or fullest_window(pictures.spans, weights)
+        )
         if pictures.plot:
             save(figure, paths[0], pictures.plot_format)
         if pictures.report:
             self._page(figure, warnings).write(paths[-1])
 
-    def _heat_map(self, region: Stretch) -> Figure:
-        source, offset = self._source, region.chromosome.offset
-        counts = {"Reads": square(region, read_region(source, region))}
+    def _heat_map(self, pictures: Pictures, region: Stretch) -> Figure:
+        source, chromosome = self._source, region.chromosome
+        frame, searched = Frame.of(source.genome, region), self._record["max_distance"]
+        left_out = self._search.blacklisted[chromosome.offset :][: chromosome.n_bins]
+        maps = {"Reads": balance(frame, partial(source.band, chromosome), left_out=left_out)}
         if source.is_enhanced:
-            estimates = read_region(ContactMap(source.uri, as_reads=False), region)
-            scale = source.metadata[METADATA_KEY]["scale"]
-            counts["Enhanced"] = square(region, estimates) / scale
-        chances = {"Signal": square(region, read_region(self._stored, region), peaks=True)}
-        rings = {}
+            estimates = ContactMap(source.uri, as_reads=False)
+            if enhanced := balance_estimates(frame, estimates, maps["Reads"]):
+                maps["Enhanced"] = enhanced
+        marks = Marks(domains=self._annotation.domains, max_distance=searched)
         if self._record["mode"] == "loops":
-            pairs = np.hstack(list(self._pairs())).T
-            inside = ((pairs >= region.offset) & (pairs < region.offset + region.n_bins)).all(
-                axis=1
-            )
-            places = source.bins["start"].to_numpy()[pairs[inside]] + source.bin_size / 2
-            rings = dict.fromkeys([*counts, *chances], places)
+            marks = replace(marks, loops=pd.concat(self._anchors(source)))
         else:
-            calls = (Entries(a - offset, b - a, np.ones(len(a))) for a, b in self._pairs())
-            chances["Contacts listed"] = square(region, calls, peaks=True)
-        first, last = self._annotation.domains(region.offset, region.offset + region.n_bins).T
-        domains = np.c_[source.bins["start"].to_numpy()[first], source.bins["end"].to_numpy()[last]]
-        return compare_maps(Frame(*extent(source, region)), counts, rings, chances, domains)
+            marks = replace(marks, contacts=listed_pixels(frame, self._anchors(source)))
+        return region_figure(frame, maps, marks, pictures.tracks, pictures.style)
 
     def _page(self, heat_map: Figure, warnings: Sequence[str]) -> Page:
         record, mode, size = self._record, self._record["mode"], self._source.bin_size
@@ -105,7 +101,7 @@ class CallPictures:
         page = Page(f"{mode.capitalize()} of {self._source.name}", facts)
         for text in warnings:
             page.warn(text)
-        text = "The reads, and each pixel's probability of being signal."
+        text = "The reads, divided by the coverage of their bins."
         page.section("Heat map", text + " Loops are ringed." * (mode == "loops"), heat_map)
         if record[mode]:
             folds, count = self._pile_up()
@@ -116,11 +112,10 @@ class CallPictures:
             page.section("Pile-up", text, plot_pileup(folds, size))
             text = "Distance is that between the two anchors."
             page.section("Calls by distance", text, plot_distances(self._by_distance, size))
-            bars = [
-                plot_bars({k: 100 * v["share"] for k, v in c.items()}, "% of calls", "{:.1f}")
-                for c in record["annotation"].values()
-            ]
-            text = "Shares of the list." if bars else "Give --tads or --genes to see this."
+            bars = plot_annotation(record["annotation"])
+            text = (
+                "Shares of the list." if bars else "Give --tads, --genes or --motifs to see this."
+            )
             page.section("Calls by annotation", text, *bars)
         if self._fit:
             self._describe_fit(page, self._fit)

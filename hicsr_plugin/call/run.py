@@ -34,6 +34,7 @@ from hicsr_plugin.io.store import METADATA_KEY
 from hicsr_plugin.io.write import cooler_writer, write_intervals
 from hicsr_plugin.mixture.diagnostics import LARGEST_R_HAT, LEAST_ESS
 from hicsr_plugin.report.pictures import Pictures
+from hicsr_plugin.tracks.blacklist import Blacklist
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +121,14 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
     paths = _result_paths(output_path(source, output, mode.default_ending))
     exports = export_paths(options.export, paths[1])
     pictures = Pictures.plan(
-        source, spans.values(), paths[1], options.plot, options.plot_file, options.report
+        source,
+        spans.values(),
+        paths[1],
+        options.plot,
+        options.plot_file,
+        options.report,
+        options.plot_style,
+        options.tracks,
     )
     record = run_record("calls", source, options.chromosomes, distances[-1])
     record |= {"mode": mode.name, **options.record(), "region": None}
@@ -132,17 +140,27 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
 
     outputs = [*paths, *exports.values(), *pictures.files]
     with (
-        atomic_outputs(outputs, [*source.files, *options.inputs]) as temporary,
+        atomic_outputs(outputs, [*source.files, *options.inputs, *pictures.inputs]) as temporary,
         running(options.threads, options.progress, options.scheduler, source.files) as runner,
     ):
         bedpe, cool, fit_file, tsv, *others = temporary
         copies, drawings = others[: len(exports)], others[len(exports) :]
         annotation, design = read_annotation(source, options), read_design(source, options)
+        blacklist = Blacklist.read(options.blacklist, source.genome)
         if source.is_enhanced:
             log.info("The map is enhanced: calling on the observed counts stored in it")
 
         job = Job(
-            source, spans, distances, circular, design, settings, options, runner, bedpe.parent
+            source,
+            spans,
+            distances,
+            circular,
+            design,
+            settings,
+            options,
+            runner,
+            bedpe.parent,
+            blacklist,
         )
         with cooler_writer(
             cool,
@@ -156,7 +174,7 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
         record[mode.name] = write_intervals(bedpe, tables(found.calls(), source, annotation))
         for name, path in zip(exports, copies, strict=True):
             write_export(name, path, tables(found.calls(), source, annotation))
-        record |= found.record | {"annotation": annotation.summary(found.pairs())}
+        record |= found.record | {"annotation": annotation.summary(found.anchors(source))}
         record["reads_per_contact"] *= source.count_factor
         record["too_short"] = found.search.too_short
         record |= searched_record(source, spans.values(), distances)
@@ -167,7 +185,7 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
         if drawings:
             from hicsr_plugin.call.report import CallPictures  # Matplotlib is slow to import.
 
-            CallPictures(source, found, record, cool, annotation).draw(pictures, drawings, warnings)
+            CallPictures(source, found, record, annotation).draw(pictures, drawings, warnings)
     for text in warnings:
         log.warning("%s", text)
     return Results(

@@ -19,9 +19,11 @@ from hicsr_plugin.core.genome import Chromosome, Stretch
 from hicsr_plugin.core.limits import FEWEST_MODELLED
 from hicsr_plugin.core.runner import Runner, progress_bar
 from hicsr_plugin.io.contact_map import ContactMap
+from hicsr_plugin.io.write import anchor_table
 from hicsr_plugin.mixture.fit import Fit, fit_mixture
 from hicsr_plugin.mixture.sample import Sample
 from hicsr_plugin.mixture.settings import Settings
+from hicsr_plugin.tracks.blacklist import Blacklist
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +59,7 @@ class Job:
     runner: Runner
     scratch: Path
     """A folder for temporary files."""
+    blacklist: Blacklist = Blacklist()
 
 
 @dataclass(frozen=True)
@@ -70,16 +73,21 @@ class Search:
     seed: int
     too_short: list[str]
     """The chromosomes that hold reads, but in too few bins to be searched."""
+    blacklisted: np.ndarray
+    """Masks the genome's bins that the user has left out."""
 
     @classmethod
     def of(cls, job: Job, chromosomes: dict[Chromosome, FittedChromosome]) -> "Search":
-        """Leave out chromosomes that are too short, and fill the covariates' gaps in the rest."""
+        """Leave out the bins and chromosomes that are not searched, and fill covariates' gaps."""
         weights = [one.expected.weights for one in chromosomes.values()]
         if count := sum(int((bins < 1).sum()) for bins in weights if bins is not None):
             log.info(
                 "Bins not searched, as they hold over ten times their neighbours' reads: %d", count
             )
-        chromosomes = {c: fitted.without_bright_bins() for c, fitted in chromosomes.items()}
+        blacklisted = job.blacklist.mask(job.source.genome)
+        if count := sum(int(blacklisted[s.offset :][: s.n_bins].sum()) for s in job.spans.values()):
+            log.info("Bins not searched, as they touch the blacklist: %d", count)
+        chromosomes = searchable(chromosomes, blacklisted)
         sizes = {c: np.count_nonzero(chromosomes[c].expected.coverage) for c in job.spans}
         too_short = [c.name for c, size in sizes.items() if 0 < size < FEWEST_MODELLED]
         spans = {c: span for c, span in job.spans.items() if sizes[c] >= FEWEST_MODELLED}
@@ -88,7 +96,9 @@ class Search:
             for c, span in spans.items()
         ]
         design = job.design.filled(np.concatenate([np.zeros(0, int), *covered]))
-        return cls(spans, job.distances, chromosomes, design, job.options.seed, too_short)
+        return cls(
+            spans, job.distances, chromosomes, design, job.options.seed, too_short, blacklisted
+        )
 
     def random_key(self, name: str) -> int:
         """Derive the key of the sampler's random numbers for one named use of the seed."""
@@ -113,6 +123,16 @@ class Search:
         ]
 
 
+def searchable(
+    chromosomes: Mapping[Chromosome, FittedChromosome], blacklisted: np.ndarray
+) -> dict[Chromosome, FittedChromosome]:
+    """Turn the bright bins and the blacklisted ones into gaps."""
+    return {
+        c: fitted.without_bright_bins().without_bins(blacklisted[c.offset :][: c.n_bins])
+        for c, fitted in chromosomes.items()
+    }
+
+
 @dataclass(frozen=True)
 class Findings:
     """What a search found."""
@@ -133,6 +153,10 @@ class Findings:
     def pairs(self) -> Iterator[np.ndarray]:
         """Yield the first bins and the second bins of each part of the calls."""
         return (calls[["bin1", "bin2"]].to_numpy(int).T for calls in self.calls())
+
+    def anchors(self, source: ContactMap) -> Iterator[pd.DataFrame]:
+        """Yield BEDPE's six columns for each part of the calls."""
+        return (anchor_table(source.bins, first, second) for first, second in self.pairs())
 
 
 def fit_to_sample(

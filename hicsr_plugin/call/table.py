@@ -13,6 +13,7 @@ import pandas as pd
 
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.io.write import anchor_table
+from hicsr_plugin.tracks.annotation import COLUMNS as ANNOTATION_COLUMNS
 from hicsr_plugin.tracks.annotation import Annotation
 
 # The columns after BEDPE's six, in order, with their types. docs/formats.md describes each.
@@ -39,12 +40,12 @@ def tables(
         calls[["observed", "expected"]] *= source.count_factor
         figures = calls[list(COLUMNS)].astype(COLUMNS).reset_index(drop=True)
         table = pd.concat([anchor_table(source.bins, first, second), figures], axis=1)
-        yield table.assign(**annotation.mark(first, second))
+        yield table.assign(**annotation.mark(table))
 
 
 def read_calls(path: Path) -> pd.DataFrame:
     """Read the list back from its BEDPE."""
-    types = COLUMNS | {"#chrom1": str, "chrom2": str}
+    types = COLUMNS | {"#chrom1": str, "chrom2": str} | dict.fromkeys(ANNOTATION_COLUMNS, str)
     table = pd.read_table(path, dtype=types, keep_default_na=False, quoting=csv.QUOTE_NONE)
     return table.rename(columns={"#chrom1": "chrom1"})
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import hicsr_plugin
-from hicsr_plugin.cli.common import Parser, reporting, show_written
+from hicsr_plugin.cli.common import Parser, reporting, show_annotation, show_written
 from hicsr_plugin.core.errors import some
 from hicsr_plugin.mixture.settings import FAMILIES
 
@@ -68,15 +68,15 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         help="Also write the list for tools that misread its columns: scored, for pyGenomeTracks "
         "and bioframe; or juicebox. (Default: neither)",
     )
-    _add_files(
-        parser.add_argument_group(
-            "Covariates and annotation, all optional",
-            "FILE::COLUMN averages a column, by number or title, and FILE::intervals counts "
-            "the rows. FILE::cropped lets a file run past the end of a cropped map.",
-        ).add_argument
+    files = parser.add_argument_group(
+        "Covariates and annotation, all optional",
+        "FILE::COLUMN averages a column, by number or title, and FILE::intervals counts "
+        "the rows. FILE::cropped lets a file run past the end of a cropped map.",
     )
+    _add_files(files.add_argument)
+    parser.add_annotation(files.add_argument)
     _add_model(parser.add_argument_group("The model").add_argument)
-    parser.add_pictures("the map with its probabilities and calls")
+    parser.add_pictures("the map with its calls")
     parser.add_seed()
     parser.add_threads()
     parser.add_device()
@@ -97,16 +97,6 @@ def _add_files(add: Callable[..., object]) -> None:
         nargs="+",
         metavar="NAME[=FILE]",
         help="Further covariates: each a named track, or a column of the map's bins.",
-    )
-    add(
-        "--tads",
-        metavar="FILE",
-        help="Domains as BED or from TopDom: marks calls as inside or outside one.",
-    )
-    add(
-        "--genes",
-        metavar="FILE",
-        help="Genes as GTF, GFF or BED with strands: marks anchors as promoter, gene or other.",
     )
 
 
@@ -178,10 +168,10 @@ def main(args: Sequence[str] | None = None) -> None:
         output or options["plot_file"] or isinstance(options["report"], str)
     ):
         parser.error("each resolution has files of its own, so name no file, or one resolution")
-    files = [options[name] for name in ("gc", "te", "accessibility", "tads", "genes", "priors")]
-    paths = [
-        Path(name.split("::")[0]) for name in (*files, *options["covariates"].values()) if name
-    ]
+    names = ("gc", "te", "accessibility", "tads", "genes", "motifs", "blacklist", "priors")
+    files = [*(options[name] for name in names), *options["covariates"].values()]
+    files += [track.split("=", 1)[-1] for track in options["tracks"]]
+    paths = [Path(name.split("::")[0]) for name in files if name]
     if len(resolutions) > 1 and any(path.is_fifo() for path in paths):
         parser.error("a pipe can be read only once, so give files, or one resolution")
     with reporting(parser.prog):
@@ -209,8 +199,7 @@ def _show(results: "Results") -> None:
     print(f"{fit[mode]} {noun} at a false discovery rate of {fit['fdr']:g}")
     if short := fit["too_short"]:
         print(f"Contigs too short to model, and left out: {len(short):,} ({some(short)})")
-    for group, classes in fit["annotation"].items():
-        print(f"By {group}:", ", ".join(f"{name} {c['share']:.1%}" for name, c in classes.items()))
+    show_annotation(fit["annotation"])
     show_written(
         results.bedpe,
         results.cool,

@@ -9,7 +9,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any, NoReturn, TextIO, cast
@@ -17,10 +17,20 @@ from typing import Any, NoReturn, TextIO, cast
 from hicsr_plugin import __version__
 from hicsr_plugin.core.errors import DeviceFullError, DiskFullError, InputError
 from hicsr_plugin.networks.choice import DEVICES
+from hicsr_plugin.report import STYLES
 
 # A closed terminal and the schedulers of clusters stop a job with these. They must unwind it as
 # Ctrl-C does, so that its temporary files are removed.
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGXCPU, signal.SIGUSR1, signal.SIGUSR2)
+ANNOTATION = {
+    "--tads": "Domains or boundaries as BED, or the table of cooltools insulation or of TopDom: "
+    "marks calls as inside or outside a domain.",
+    "--genes": "Genes as GTF, GFF or BED with strands: marks anchors as promoter, gene or other, "
+    "and names their genes.",
+    "--motifs": "CTCF motifs as BED with strands, GFF or FIMO's table: gives each call's "
+    "orientation, and the share that is convergent.",
+    "--blacklist": "Regions to leave out, as BED. No call has an anchor in a bin that touches one.",
+}
 
 
 class _Store(argparse.Action):
@@ -74,8 +84,14 @@ class Parser(argparse.ArgumentParser):
             help=f"{what} (Default: the one nearest to 10 kb)",
         )
 
-    def add_pictures(self, what: str) -> None:
-        """Add ``--plot``, ``--plotFile`` and ``--report``."""
+    def add_annotation(self, add: Callable[..., object] | None = None) -> None:
+        """Add ``--tads``, ``--genes``, ``--motifs`` and ``--blacklist``, to a group's ``add``."""
+        add = add or self.add_argument_group("Annotation, all optional").add_argument
+        for option, text in ANNOTATION.items():
+            add(option, metavar="FILE", help=text)
+
+    def add_pictures(self, what: str, with_report: bool = True) -> None:
+        """Add ``--plot``, ``--plotFile``, ``--plotStyle``, ``--tracks`` and ``--report``."""
         add = self.add_argument_group("Pictures").add_argument
         add("--plot", metavar="REGION", help=f"Draw {what}, in a region such as chr1:5Mb-7Mb.")
         add(
@@ -83,6 +99,22 @@ class Parser(argparse.ArgumentParser):
             metavar="FILE",
             help="The plot's .png, .pdf or .svg. (Default: a .png beside the output)",
         )
+        add(
+            "--plotStyle",
+            choices=STYLES,
+            default=STYLES[0],
+            help="Squares stand side by side, and triangles are stacked. (Default: %(default)s)",
+        )
+        add(
+            "--tracks",
+            nargs="+",
+            default=[],
+            metavar="[LABEL=]FILE",
+            help="Tracks to draw beneath the plot, in order: bigWig, bedGraph, BED, BEDPE, or "
+            "genes as GTF, GFF or BED. (Default: none)",
+        )
+        if not with_report:
+            return
         add(
             "--report",
             nargs="?",
@@ -226,6 +258,16 @@ def reporting(prog: str) -> Iterator[None]:
             _fail(prog, "out of memory; try fewer --threads or a smaller --maxDistance", 1)
         except KeyboardInterrupt:
             _fail(prog, "interrupted", 130)
+
+
+def show_annotation(summary: Mapping[str, Any]) -> None:
+    """Print the share of the calls in each class, from `Annotation.summary`."""
+    for group, classes in summary.items():
+        shares = ", ".join(f"{name} {one['share']:.1%}" for name, one in classes.items())
+        if group != "orientation":
+            print(f"By {group}: {shares}")
+        elif total := sum(one["calls"] for one in classes.values()):
+            print(f"Of the {total:,} oriented: {shares} (chance makes 25% convergent)")
 
 
 def show_written(*paths: Path | None) -> None:

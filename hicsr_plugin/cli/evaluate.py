@@ -40,6 +40,7 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         ("--ctcfPeaks", "BED", "CTCF peaks, whose random pairs stand for false loops."),
     ):
         add(flag, metavar=kind, help=f"{text} (Default: none)")
+    parser.add_pictures("all the maps at the raw one's depth", with_report=False)
     parser.add_seed()
     parser.add_threads()
     parser.add_help_and_version()
@@ -61,6 +62,10 @@ def main(args: Sequence[str] | None = None) -> None:
             deep_loops=options.deepLoops,
             chia_pet=options.chiaPet,
             ctcf_peaks=options.ctcfPeaks,
+            plot=options.plot,
+            plot_file=options.plotFile,
+            plot_style=options.plotStyle,
+            tracks=options.tracks,
             seed=options.seed,
             threads=options.threads,
             progress=True,

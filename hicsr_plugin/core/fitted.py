@@ -71,9 +71,16 @@ class FittedChromosome:
         """Turn bright bins into gaps. A search cannot tell a bait from a collapsed repeat."""
         if self.expected.weights is None:
             return self
-        kept, (rows, distances, _) = self.expected.weights == 1, self.outliers
+        without = self.without_bins(self.expected.weights < 1)
+        return replace(without, expected=replace(without.expected, weights=None))
+
+    def without_bins(self, dropped: np.ndarray) -> "FittedChromosome":
+        """Turn the masked bins into gaps, which hold no reads and expect none."""
+        if not dropped.any():
+            return self
+        kept, (rows, distances, _) = ~dropped, self.outliers
         outliers = Entries(*(part[kept[rows] & kept[rows + distances]] for part in self.outliers))
-        expected = replace(self.expected, coverage=self.expected.coverage * kept, weights=None)
+        expected = replace(self.expected, coverage=self.expected.coverage * kept)
         read = partial(_read_kept, self.read_raw, kept)
         return replace(self, read_raw=read, expected=expected, outliers=outliers)
 

@@ -137,10 +137,14 @@ class Genome:
         bins = slice(chromosome.offset, chromosome.offset + chromosome.n_bins)
         return bins, int(self._edges[bins][0, 0]), int(self._edges[bins][-1, 1])
 
+    def positions(self, region: Stretch) -> tuple[int, int]:
+        """Return the positions at which a region's bins start and end."""
+        edges = self._edges[region.offset : region.offset + region.n_bins]
+        return int(edges[0, 0]), int(edges[-1, 1])
+
     def describe(self, region: Stretch) -> str:
         """Write a region as its bins span it."""
-        edges = self._edges[region.offset : region.offset + region.n_bins]
-        return f"{region.chromosome.name}:{edges[0, 0]}-{edges[-1, 1]}"
+        return "{}:{}-{}".format(region.chromosome.name, *self.positions(region))
 
     def region(self, text: str) -> Stretch:
         """Return the bins of ``chr1``, ``chr1:1,000,000-2,000,000`` or ``chr1:1Mb-2.5Mb``."""

@@ -1,6 +1,7 @@
 """The plot and the report of an enhancement."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ from hicsr_plugin.core.fitted import FittedChromosome
 from hicsr_plugin.core.genome import Chromosome, Stretch, split, spread
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.report.charts import plot_bars, plot_decay, save
-from hicsr_plugin.report.heatmaps import Frame, compare_maps
+from hicsr_plugin.report.figure import region_figure
+from hicsr_plugin.report.matrices import Frame, balance, balance_estimates
 from hicsr_plugin.report.page import Page
-from hicsr_plugin.report.pictures import Pictures, extent, fullest_window, read_region, square
+from hicsr_plugin.report.pictures import Pictures, fullest_window
 
 DECAY_STRETCH_BINS, DECAY_BINS = 500, 10_000
 CHECK = (
@@ -41,11 +43,11 @@ def draw_enhancement(
     for chromosome, fit in fits.items():
         coverage[chromosome.offset :][: chromosome.n_bins] = fit.expected.coverage.clip(0, 1)
     region = pictures.region or fullest_window(map(Stretch.whole, fits), coverage)
-    maps, scale = {"Raw": source, "Enhanced": enhanced}, {"Raw": 1, "Enhanced": record["scale"]}
-    squares = {
-        name: square(region, read_region(one, region)) / scale[name] for name, one in maps.items()
-    }
-    figure = compare_maps(Frame(*extent(source, region)), squares, {})
+    frame = Frame.of(source.genome, region)
+    shown = {"Raw": balance(frame, partial(source.band, region.chromosome))}
+    if estimates := balance_estimates(frame, enhanced, shown["Raw"]):
+        shown["Enhanced"] = estimates
+    figure = region_figure(frame, shown, tracks=pictures.tracks, style=pictures.style)
     if pictures.plot:
         save(figure, paths[0], pictures.plot_format)
     if not pictures.report:
@@ -60,8 +62,11 @@ def draw_enhancement(
     }
     page = Page(f"Enhancement of {source.name}", facts)
     page.warn("Enhanced values are estimates, not reads. Never give them to a significance test.")
-    page.section("Before and after", "Both are shown on the scale of the raw reads.", figure)
+    page.section(
+        "Before and after", "Both are balanced alike, on the scale of the raw reads.", figure
+    )
 
+    maps, scale = {"Raw": source, "Enhanced": enhanced}, {"Raw": 1, "Enhanced": record["scale"]}
     width = record["max_distance"] // source.bin_size + 1
     covered = [s for s in split(fits, DECAY_STRETCH_BINS) if fits[s.chromosome].is_covered(s)]
     sums = {name: np.zeros(width) for name in maps}

@@ -51,6 +51,8 @@ def enhance_map(
     draws: int = 0,
     plot: str | None = None,
     plot_file: StrPath | None = None,
+    plot_style: str = "square",
+    tracks: Sequence[StrPath] = (),
     report: StrPath | bool = False,
     seed: int = 0,
     threads: int | None = None,
@@ -78,6 +80,8 @@ def enhance_map(
             an interval. Their detail is random, and is no evidence.
         plot: A region to draw before and after.
         plot_file: Its .png, .pdf or .svg; by default ``in.enhanced.png``.
+        plot_style: ``"square"`` or ``"triangle"``.
+        tracks: Files to draw beneath the plot, each as ``FILE`` or ``LABEL=FILE``.
         report: The .html page to write, or True for ``in.enhanced.html``.
         seed: For the held-back check, adapting, rounding and draws.
         threads: By default the usable cores, up to 8.
@@ -107,12 +111,12 @@ def enhance_map(
     is_mcool = path.suffix == ".mcool"
     groups = [level_group(size) if is_mcool else "/" for size in sizes]
     spans = map(Stretch.whole, chosen[0].chromosomes)
-    pictures = Pictures.plan(source, spans, path, plot, plot_file, report)
+    pictures = Pictures.plan(source, spans, path, plot, plot_file, report, plot_style, tracks)
     draw_names = draw_paths(path, draws)
     outputs = [path, *draw_names, *pictures.files]
 
     with (
-        atomic_outputs(outputs, [*source.files, stored.path]) as (file, *others),
+        atomic_outputs(outputs, [*source.files, stored.path, *pictures.inputs]) as (file, *others),
         running(threads, progress, scheduler, source.files) as runner,
     ):
         # Only the finest resolution is drawn.

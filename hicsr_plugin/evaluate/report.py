@@ -1,12 +1,19 @@
 """Draw the figures of an evaluation."""
 
+from collections.abc import Mapping
+from functools import partial
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from hicsr_plugin.evaluate.maps import DEEP, GAUSSIAN, RAW
+from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.report.charts import COLOURS, styled
+from hicsr_plugin.report.figure import region_figure
+from hicsr_plugin.report.matrices import Balanced, Frame, at_equal_depth, balance, balance_estimates
+from hicsr_plugin.report.pictures import Pictures
 
 CURVES = {"pearson": "Pearson r", "mse": "MSE", "psnr": "PSNR (dB)", "ssim": "SSIM"}
 BASELINES = {RAW: "#999999", GAUSSIAN: "#c9a227", DEEP: "black"}
@@ -39,6 +46,19 @@ def plot_evaluation(summary: pd.DataFrame, distances: pd.DataFrame) -> Figure:
     handles = [Line2D([], [], color=colour, linewidth=3) for colour in colours.values()]
     figure.legend(handles, list(colours), loc="outside lower center", ncols=4, frameon=False)
     return figure
+
+
+def plot_maps(pictures: Pictures, sources: Mapping[str, ContactMap]) -> Figure:
+    """Draw the planned region of each map, all at the depth of the raw one, which comes first."""
+    assert pictures.region
+    frame, maps = Frame.of(sources[RAW].genome, pictures.region), dict[str, Balanced]()
+    for label, source in sources.items():
+        # The raw and deep maps give their reads even if their files are enhanced ones.
+        is_ours = source.is_enhanced and label not in (RAW, DEEP)
+        own = balance_estimates(frame, source, maps[RAW]) if is_ours else None
+        maps[label] = own or balance(frame, partial(source.band, pictures.region.chromosome))
+    maps = at_equal_depth(frame, maps, like=RAW)
+    return region_figure(frame, maps, tracks=pictures.tracks, style=pictures.style)
 
 
 def _plot_quantiles(axis: Axes, quantiles: pd.DataFrame, colour: str) -> None:

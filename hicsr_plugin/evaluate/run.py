@@ -21,10 +21,12 @@ from hicsr_plugin.evaluate import maps
 from hicsr_plugin.evaluate.boundaries import balanced_insulation, boundary_table
 from hicsr_plugin.evaluate.loops import LoopLists
 from hicsr_plugin.evaluate.maps import DEEP, GAUSSIAN, RAW, WIDTH, ChromosomeScores
-from hicsr_plugin.evaluate.report import plot_evaluation
+from hicsr_plugin.evaluate.report import plot_evaluation, plot_maps
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.io.outputs import atomic_outputs
 from hicsr_plugin.io.store import METADATA_KEY
+from hicsr_plugin.report.charts import save
+from hicsr_plugin.report.pictures import Pictures
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +66,10 @@ def evaluate_maps(
     deep_loops: StrPath | None = None,
     chia_pet: StrPath | None = None,
     ctcf_peaks: StrPath | None = None,
+    plot: str | None = None,
+    plot_file: StrPath | None = None,
+    plot_style: str = "square",
+    tracks: Sequence[StrPath] = (),
     seed: int = 0,
     threads: int | None = None,
     progress: bool = False,
@@ -81,6 +87,10 @@ def evaluate_maps(
         deep_loops: The deep map's loops, for the share recovered.
         chia_pet: ChIA-PET loops, for auROC and auPR. They need ``ctcf_peaks``.
         ctcf_peaks: A BED file of peaks, whose random pairs stand for false loops.
+        plot: A region to draw in the raw map, in each estimate and in the deep map.
+        plot_file: Its .png, .pdf or .svg; by default ``PREFIX.region.png``.
+        plot_style: ``"square"`` or ``"triangle"``.
+        tracks: Files to draw beneath the plot, each as ``FILE`` or ``LABEL=FILE``.
         seed: For those random pairs.
         threads: Chromosomes compared at once; by default the usable cores, up to 8.
         progress: Whether to draw a progress bar on standard error.
@@ -103,15 +113,19 @@ def evaluate_maps(
     against = [optional_path("list", path) for path in (deep_loops, chia_pet, ctcf_peaks)]
     loop_lists = LoopLists(reference, lists, *against)
     files = _name_files(prefix, any(against))
+    spans, beside = map(Stretch.whole, selected), Path(f"{prefix}.region.png")
+    pictures = Pictures.plan(reference, spans, beside, plot, plot_file, False, plot_style, tracks)
     inputs = [file for source in (reference, *sources.values()) for file in source.files]
-    inputs += [*texts, *filter(None, against)]
+    inputs += [*texts, *filter(None, against), *pictures.inputs]
     with (
-        atomic_outputs(files, inputs) as (picture, *tables),
+        atomic_outputs([*files, *pictures.files], inputs) as (picture, *others),
         running(threads, progress) as runner,
     ):
         compared = _compare(reference, sources, selected, runner)
-        result = _tabulate(compared, reference, loop_lists, seed, files)
-        _write(result, picture, tables)
+        result = _tabulate(compared, reference, loop_lists, seed, [*files, *pictures.files])
+        _write(result, picture, others[: len(files) - 1])
+        if pictures.plot:
+            save(plot_maps(pictures, sources | {DEEP: reference}), others[-1], pictures.plot_format)
     return result
 
 

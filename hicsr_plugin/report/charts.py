@@ -55,6 +55,19 @@ def plot_bars(values: Mapping[str, float], label: str, form: str) -> Figure:
     return figure
 
 
+def plot_annotation(summary: Mapping[str, Any]) -> list[Figure]:
+    """Draw the shares of each group of `Annotation.summary` that holds any calls."""
+    return [
+        plot_bars(
+            {name: 100 * one["share"] for name, one in classes.items()},
+            f"% of {total:,} {'oriented ' * (group == 'orientation')}calls, by {group}",
+            "{:.1f}",
+        )
+        for group, classes in summary.items()
+        if (total := sum(one["calls"] for one in classes.values()))
+    ]
+
+
 @styled
 def plot_distances(calls: np.ndarray, bin_size: int) -> Figure:
     """Draw a histogram of ``calls[d]``, the calls ``d`` bins apart. There must be at least one."""

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from hicsr_plugin.report.charts import save
 
 # Figures are drawn at a higher resolution than they are shown, so they stay sharp when zoomed.
-DPI, SCREEN_DPI = 160, 90
+# Both are multiples of the figure's own.
+DRAWN_SCALE, SCREEN_SCALE = 1.6, 0.9
 HEAD = """<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
@@ -52,9 +53,9 @@ class Page:
         self._parts.append(f"<h2>{escape(title)}</h2><p>{escape(text)}</p>")
         for item in items:
             if isinstance(item, Figure):
-                save(item, picture := io.BytesIO(), "png", DPI)
+                save(item, picture := io.BytesIO(), "png", round(item.dpi * DRAWN_SCALE))
                 source = "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
-                width = round(item.get_figwidth() * SCREEN_DPI)
+                width = round(item.get_figwidth() * item.dpi * SCREEN_SCALE)
                 self._parts.append(f'<img alt="{escape(title)}" width="{width}" src="{source}">')
             else:
                 table = item.to_html(index=False, border=0, float_format="{:.4g}".format, na_rep="")

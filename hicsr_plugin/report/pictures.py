@@ -1,26 +1,25 @@
-"""What `--plot` and `--report` share: their files, their region, and reading it as a square."""
+"""What `--plot` and `--report` share: their files, their region, its style and its tracks."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from hicsr_plugin.core.band import Entries
-from hicsr_plugin.core.errors import InputError, StrPath, optional_path
+from hicsr_plugin.core.errors import InputError, StrPath, listed, optional_path
 from hicsr_plugin.core.genome import Stretch
 from hicsr_plugin.io.contact_map import ContactMap
+from hicsr_plugin.report import STYLES
+from hicsr_plugin.report.matrices import Frame
+from hicsr_plugin.tracks.region import Track, read_track
 
 log = logging.getLogger(__name__)
 
 PLOT_FORMATS = (".png", ".pdf", ".svg")
-# A region of more bins than this is drawn with several bins to a pixel.
-MOST_SIDE = 1000
 # The bins in the window that a report shows when no region is given.
 DEFAULT_SIDE = 200
-# A region is read from its file this many pixels at a time.
-PIXELS_PER_READ = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,8 @@ class Pictures:
     report: Path | None
     spans: list[Stretch]
     """The bins that the job covers."""
+    style: str = STYLES[0]
+    tracks: Sequence[Track] = ()
 
     @classmethod
     def plan(
@@ -42,8 +43,17 @@ class Pictures:
         plot: str | None,
         plot_file: StrPath | None,
         report: StrPath | bool,
+        style: str = STYLES[0],
+        tracks: Sequence[StrPath] = (),
     ) -> "Pictures":
-        """Check the options. Default names differ from ``beside`` in their last suffix."""
+        """Check the options and read the tracks, so that a mistake shows before any long work.
+
+        Default names differ from ``beside`` in their last suffix.
+        """
+        if style not in STYLES:
+            raise InputError(f"there is no style of plot {style!r}; choose {' or '.join(STYLES)}")
+        if (tracks := listed(tracks or ())) and plot is None:
+            raise InputError("there are tracks to draw, but no region to plot")
         spans, plot_file = list(spans), optional_path("plot", plot_file)
         if plot is None and plot_file is not None:
             raise InputError("there is a file for the plot, but no region to plot")
@@ -64,9 +74,18 @@ class Pictures:
             raise InputError(
                 f"cannot plot {plot}: it reaches outside the chosen chromosomes or region"
             )
-        if region and not any(len(part.rows) for part in read_region(source, region)):
+        if region is None:
+            return cls(None, picture, page, spans, style)
+        pixels = Frame.of(source.genome, region).read(partial(source.band, region.chromosome))
+        if not any(len(part.rows) for part in pixels):
             log.warning("The map has no reads in %s, so the plot will be blank", plot)
-        return cls(region, picture, page, spans)
+        read = [read_track(track, source.genome, region) for track in tracks]
+        return cls(region, picture, page, spans, style, read)
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files of the tracks, which no output may replace."""
+        return [track.path for track in self.tracks]
 
     @property
     def files(self) -> list[Path]:
@@ -91,33 +110,3 @@ def fullest_window(spans: Iterable[Stretch], weights: np.ndarray) -> Stretch:
             best = Stretch(span.chromosome, start, start + side)
     assert best is not None
     return best
-
-
-def extent(source: ContactMap, region: Stretch) -> tuple[str, int, int]:
-    """Return the chromosome and the positions that a `square` of this region spans."""
-    start, factor = int(source.bins["start"][region.offset]), _bins_per_pixel(region)
-    side = -(-region.n_bins // factor) * factor
-    return region.chromosome.name, start, start + side * source.bin_size
-
-
-def read_region(source: ContactMap, region: Stretch) -> Iterable[Entries]:
-    """Yield the pixels of a region's rows, a few rows at a time."""
-    for part in region.split(max(PIXELS_PER_READ // region.n_bins, 1)):
-        yield source.entries(region.chromosome, part.start, part.stop, region.stop - part.start)
-
-
-def square(region: Stretch, pixels: Iterable[Entries], peaks: bool = False) -> np.ndarray:
-    """Return a region's symmetric matrix. Pixels drawn as one give their mean, or their peak."""
-    factor = _bins_per_pixel(region)
-    matrix = np.zeros((-(-region.n_bins // factor),) * 2)
-    for rows, distances, values in pixels:
-        inside = (rows >= region.start) & (rows + distances < region.stop)
-        place = tuple((bins[inside] - region.start) // factor for bins in (rows, rows + distances))
-        (np.maximum if peaks else np.add).at(matrix, place, values[inside].astype(float))
-    if not peaks:
-        matrix /= np.where(np.eye(len(matrix)), factor * (factor + 1) / 2, factor**2)
-    return np.maximum(matrix, matrix.T)
-
-
-def _bins_per_pixel(region: Stretch) -> int:
-    return -(-region.n_bins // MOST_SIDE)

@@ -11,6 +11,7 @@ from hicsr_plugin.core.errors import InputError, StrPath, some
 from hicsr_plugin.core.genome import Chromosome, Genome
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.tracks.assembly import Windows, require_lengths
+from hicsr_plugin.tracks.bigwig import EXTENSIONS as BIGWIG_EXTENSIONS
 from hicsr_plugin.tracks.bigwig import bigwig_means
 from hicsr_plugin.tracks.files import INTERVALS, TrackFile, text_blocks
 from hicsr_plugin.tracks.intervals import SIGNAL_EXTENSIONS, Table
@@ -58,7 +59,7 @@ def _from_file(
     name: str, file: TrackFile, genome: Genome, searched: Iterable[Chromosome]
 ) -> tuple[np.ndarray, str]:
     """Return the values, and words for how they were read."""
-    if file.extension in (".bw", ".bigwig"):
+    if file.extension in BIGWIG_EXTENSIONS:
         file.require_no_column()
         return bigwig_means(file, genome, name == "gc"), "the mean signal"
     if file.extension == ".2bit":
@@ -82,7 +83,7 @@ def _from_table(name: str, table: Table, genome: Genome) -> tuple[np.ndarray, st
         for hits in overlaps(genome, checked(file, genome, elements(table, name == "te"))):
             counts += np.bincount(hits["bin"], minlength=len(counts))
     else:
-        means, counts = _signal(table, column, genome, skip_gaps=name == "gc")
+        means, counts = signal_means(table, column, genome, name == "gc", genome)
         if means is not None:
             return _where_listed(means, counts, genome), f"the mean of column {column + 1}"
         # A fourth column that stays empty to the end only stood in for the names of peaks.
@@ -96,11 +97,14 @@ def _from_table(name: str, table: Table, genome: Genome) -> tuple[np.ndarray, st
     return _where_listed(counts, counts, genome), "the number of intervals"
 
 
-def _signal(
-    table: Table, column: int, genome: Genome, skip_gaps: bool
+def signal_means(
+    table: Table, column: int, genome: Genome, skip_gaps: bool, onto: Genome
 ) -> tuple[np.ndarray | None, np.ndarray]:
-    """Return each bin's mean, or None if the file has no value at all, and its number of rows."""
-    file, bins, windows, has_values = table.file, genome.bins, Windows(), False
+    """Return each bin's mean, or None if the file has no value at all, and its number of rows.
+
+    The bins are those of ``onto``, and the file must be of the assembly of ``genome``.
+    """
+    file, bins, windows, has_values = table.file, onto.bins, Windows(), False
 
     def rows() -> Iterator[pd.DataFrame]:
         nonlocal has_values
@@ -111,7 +115,7 @@ def _signal(
             yield chunk
 
     totals, known, listed, counts = np.zeros((4, len(bins)))
-    for hits in overlaps(genome, rows()):
+    for hits in overlaps(onto, rows()):
         place, bases, value = (hits[name].to_numpy() for name in ("bin", "bases", "value"))
         totals += np.bincount(place, bases * np.where(np.isfinite(value), value, 0), len(bins))
         known += np.bincount(place, bases * np.isfinite(value), len(bins))

@@ -38,20 +38,21 @@ UCSC_REPEATS = Format("_ _ _ _ _ chrom start end _ _ _ class", "N N N N N T N N 
 TOPDOM = Format("chrom _ start _ end name", "T N N N N (domain|gap|boundary)")
 PLAIN_BED = Format("chrom start end name score strand", "T N N")
 GTF = Format("chrom _ feature start end score strand _ tags", "T T T N N T [-+.?*]", 1)
+FIMO = Format("_ name chrom start end strand score", "T T T N N [-+] -?N N", 1)
 PAIRS = Format(" ".join(BEDPE), "T N N T N N")
 
 # Without a telling extension, the first of these that fits is taken. They keep their positions in
 # different columns, so a row of one cannot be read as a later one's.
-FORMATS = (REPEATMASKER, UCSC_REPEATS, TOPDOM, PLAIN_BED, GTF)
+FORMATS = (REPEATMASKER, UCSC_REPEATS, TOPDOM, PLAIN_BED, GTF, FIMO)
 SIGNAL_EXTENSIONS = (".bedgraph", ".bdg", ".bg")
 EXTENSIONS = {
     **dict.fromkeys((*SIGNAL_EXTENSIONS, ".narrowpeak", ".broadpeak", ".gappedpeak"), PLAIN_BED),
     **dict.fromkeys((".gtf", ".gff", ".gff2", ".gff3"), GTF),
     ".out": REPEATMASKER,
 }
-# These are the names that Bioconductor, UCSC and TopDom give to our columns, in lower case.
+# These are the names that Bioconductor, UCSC, TopDom and FIMO give to our columns, in lower case.
 SYNONYMS = {
-    "chrom": "chr|chromosome|seqnames|genoname",
+    "chrom": "chr|chromosome|seqnames|genoname|sequence_name",
     "start": "chromstart|genostart|txstart|from.coord",
     "end": "stop|chromend|genoend|txend|to.coord",
     "name": "tag",
@@ -93,6 +94,13 @@ class Table:
         self._origin = self.format.origin
         if self.format in (PLAIN_BED, PAIRS):
             self._follow_header()
+
+    @classmethod
+    def whole(cls, argument: StrPath, place: Sequence[str] = BED) -> "Table":
+        """Open a file whose rows are all that matter, so that no column may be named."""
+        file = TrackFile.named(argument)
+        file.require_no_column()
+        return cls(file, place=place)
 
     def chunks(self, hint: str = "", **more: int) -> Iterator[pd.DataFrame]:
         """Yield the intervals, with ``more`` columns by their index. See `Text.chunks`."""
@@ -151,9 +159,7 @@ def _named(header: list[str]) -> dict[str, int]:
 
 def read_intervals(argument: StrPath, columns: Sequence[str]) -> pd.DataFrame:
     """Read the positions of a `BED` or `BEDPE` file."""
-    file = TrackFile.named(argument)
-    file.require_no_column()
-    chunks = list(Table(file, place=columns).chunks())
+    chunks = list(Table.whole(argument, columns).chunks())
     table = pd.concat(chunks, ignore_index=True) if chunks else pd.DataFrame(columns=columns)
     return table.astype({name: str if "chrom" in name else int for name in columns})
 

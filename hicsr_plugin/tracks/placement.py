@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from hicsr_plugin.core.genome import CHROMOSOME_SPACING, Genome
+from hicsr_plugin.core.genome import Genome
 from hicsr_plugin.tracks.assembly import require_names, require_within, whole_lengths
 from hicsr_plugin.tracks.files import TrackFile
+from hicsr_plugin.tracks.spans import Spans, runs
 
 
 def checked(
@@ -27,17 +28,10 @@ def overlaps(genome: Genome, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.Data
 
     The chunk's ``value`` goes with them, if it has one. An empty interval counts as one base.
     """
-    sizes = [chromosome.n_bins for chromosome in genome.chromosomes]
-    shifts = np.repeat(np.arange(len(sizes)), sizes) * CHROMOSOME_SPACING
-    lefts, rights = (genome.bins[name].to_numpy(np.int64) + shifts for name in ("start", "end"))
+    lefts, rights = Spans.of(genome, genome.bins)
     for chunk in chunks:
-        shifts = genome.numbers(chunk["chrom"]) * CHROMOSOME_SPACING
-        starts = chunk["start"].to_numpy(np.int64) + shifts
-        ends = np.maximum(chunk["end"].to_numpy(np.int64) + shifts, starts + 1)
-        first = np.searchsorted(rights, starts, "right")
-        counts = np.searchsorted(lefts, ends) - first
-        rows = np.repeat(np.arange(len(chunk)), counts)
-        bins = np.arange(len(rows)) + (first - np.cumsum(counts) + counts)[rows]
+        starts, ends = Spans.of(genome, chunk)
+        rows, bins = runs(np.searchsorted(rights, starts, "right"), np.searchsorted(lefts, ends))
         bases = np.minimum(ends[rows], rights[bins]) - np.maximum(starts[rows], lefts[bins])
         values = {"value": chunk["value"].to_numpy()[rows]} if "value" in chunk else {}
         yield pd.DataFrame({"row": rows, "bin": bins, "bases": bases, **values}, copy=False)

@@ -13,6 +13,8 @@ NUMBER = r"[^a-zA-Z:_]*\d[^a-zA-Z:_]*(?:[eE][-+]?\d+)?"
 # These titles say that a column is the signal, or that it is none, whatever its cells are.
 SIGNALS = ("value", "signal")
 NOT_SIGNALS = ("name", "id", "width", "length", "strand")
+# Under these titles, the fourth column of a BED does not hold names.
+NOT_NAMES = ("width", "length", "score", "strand")
 # Peaks hardly ever start where another ends, and most rows of a signal do.
 TOUCHING_SHARE = 0.25
 FEWEST_NUMBERED = 10

@@ -13,9 +13,6 @@ from hicsr_plugin import call_contacts, call_loops, enhance_map
 from hicsr_plugin.call import report as call_pictures
 from hicsr_plugin.cli import enhance
 from hicsr_plugin.enhance import report as enhance_pictures
-from hicsr_plugin.io.contact_map import ContactMap
-from hicsr_plugin.report import pictures
-from hicsr_plugin.report.pictures import read_region, square
 from tests.helpers import dense, write_matrix
 
 ODD = "<i>$x_&amp;"
@@ -27,24 +24,25 @@ def figures(module, monkeypatch):
     return kept
 
 
+def shown(axes):
+    return axes.images[0].get_array().filled(np.nan)
+
+
 def test_the_plot_shows_the_region_before_and_after(genome, enhanced, tmp_path, monkeypatch):
     kept = figures(enhance_pictures, monkeypatch)
-    enhance_map(genome, tmp_path / "a.cool", plot="chr2:500,000-2Mb", scale=4)
-    before, after = (axis.images[0] for axis in kept[0].axes[:2])
-    region = np.s_[588:738, 588:738]
-    assert np.array_equal(before.get_array(), dense(genome)[region])
-    np.testing.assert_allclose(after.get_array(), dense(enhanced)[region], rtol=1e-6)
-    assert list(after.get_extent()) == [0.5, 2, 2, 0.5] and after.norm is before.norm
-
-
-def test_the_plot_rings_each_loop_on_the_probabilities(genome, tmp_path, monkeypatch):
-    kept = figures(call_pictures, monkeypatch)
-    calls = call_loops(genome, tmp_path / "a.bedpe", plot="chr2")
-    axis, loops = kept[0].axes[1], calls.loops.query("chrom1 == 'chr2'")
-    assert np.array_equal(axis.images[0].get_array(), dense(calls.cool)[538:839, 538:839])
-    assert len(loops) > 2
-    rings = np.asarray(axis.collections[0].get_offsets())
-    assert rings == pytest.approx((loops[["start2", "start1"]].to_numpy() + 5000) / 1e6)
+    enhance_map(genome, tmp_path / "a.cool", plot="chr2:500,000-3Mb", scale=4)
+    before, after = kept[0].axes[:2]
+    raw, estimates = (dense(path)[588:838, 588:838] for path in (genome, enhanced))
+    distances = abs(np.subtract.outer(*[np.arange(250)] * 2))
+    masked = np.isnan(shown(before))
+    assert masked.mean() < 0.1 and masked[raw.sum(axis=0) == 0].all()
+    assert np.array_equal(np.isnan(shown(after)), masked | (distances > 200))
+    # Both take the same weights, which cancel. The faintest pixels are raised to the scale's end.
+    near = (distances < 30) & (raw > 0) & (estimates > 0.5) & ~masked
+    ratios = shown(after)[near] / shown(before)[near]
+    np.testing.assert_allclose(ratios, estimates[near] / raw[near], rtol=2e-3)
+    assert list(after.images[0].get_extent()) == [5e5, 3e6, 3e6, 5e5]
+    assert after.images[0].norm is before.images[0].norm
 
 
 def test_the_plot_of_an_enhanced_map_shows_it_with_loops_and_domains(
@@ -52,26 +50,22 @@ def test_the_plot_of_an_enhanced_map_shows_it_with_loops_and_domains(
 ):
     kept = figures(call_pictures, monkeypatch)
     (tads := tmp_path / "a.bed").write_text("chr2 0 400000\nchr2 500000 900000\nchr1 0 900000\n")
-    call_loops(enhanced, tmp_path / "a", plot="chr2", tads=tads, iterations=40)
-    axis = next(axis for axis in kept[0].axes if axis.get_title() == "Enhanced")
-    assert np.array_equal(axis.images[0].get_array(), dense(enhanced)[538:839, 538:839])
-    assert len(axis.collections[0].get_offsets()) > 1
-    assert [line.get_xdata().tolist() for line in axis.lines] == [[0, 0, 0.4], [0.5, 0.5, 0.9]]
+    calls = call_loops(enhanced, tmp_path / "a", plot="chr2", tads=tads, iterations=40)
+    panels = [axes for axes in kept[0].axes if axes.images]
+    assert [axes.get_title() for axes in panels] == ["Reads", "Enhanced"]
+    loops = calls.loops.query("chrom1 == 'chr2'")
+    middles = np.c_[loops["start2"] + loops["end2"], loops["start1"] + loops["end1"]] / 2
+    assert len(loops) > 1
+    for axes in panels:
+        assert np.asarray(axes.collections[0].get_offsets()) == pytest.approx(middles)
+        *domains, limit = (line.get_xdata().tolist() for line in axes.lines)
+        assert domains == [[0, 0, 4e5], [5e5, 5e5, 9e5]] and limit == [2e6, 3.01e6]
 
 
 def test_a_region_without_reads_is_said_to_be_blank(genome, tmp_path, caplog):
     for region, warnings in (("chr2", 0), ("empty", 1)):
         call_contacts(genome, tmp_path / "a", plot=region, iterations=40, max_distance=50_000)
         assert caplog.text.count("the plot will be blank") == warnings
-
-
-def test_a_long_region_is_drawn_as_means_of_blocks(genome, monkeypatch):
-    monkeypatch.setattr(pictures, "MOST_SIDE", 100)
-    monkeypatch.setattr(pictures, "PIXELS_PER_READ", 30_000)
-    region = (source := ContactMap(genome)).genome.region("chr1:0-3Mb")
-    means = dense(genome)[:300, :300].reshape(100, 3, 100, 3).mean(axis=(1, 3))
-    drawn = square(region, read_region(source, region))
-    assert np.triu(drawn, 1) == pytest.approx(np.triu(means, 1))
 
 
 @pytest.mark.parametrize(

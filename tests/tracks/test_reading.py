@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hicsr_plugin import InputError
+from hicsr_plugin.io.write import anchor_table
 from hicsr_plugin.tracks import text
 from hicsr_plugin.tracks.annotation import Annotation
 from hicsr_plugin.tracks.covariates import read_covariate
@@ -154,7 +155,7 @@ def test_genes_are_read_as_r_and_ucsc_export_them(hundred, saved, name, content)
     annotation = Annotation(hundred.genome, None, saved(name, content.replace(" ", "\t")))
     bins = np.array([8, 9, 10, 11, 12, 13, 19, 20])
     kinds = ["other", "promoter", "promoter", "gene", "gene", "other", "other", "gene"]
-    assert list(annotation.mark(bins, bins)["anchor1"]) == kinds
+    assert list(annotation.mark(anchor_table(hundred.bins, bins, bins))["anchor1"]) == kinds
 
 
 @pytest.mark.parametrize(
@@ -172,13 +173,17 @@ def test_genes_are_read_as_r_and_ucsc_export_them(hundred, saved, name, content)
 def test_only_topdoms_domains_are_domains(hundred, saved, row, header):
     parts = [(1, 20, "gap"), (20, 50, "domain"), (50, 60, "boundary"), (60, 90, "domain")]
     path = saved("a.txt", header + "\n".join(row.format(*part) for part in parts))
-    assert Annotation(hundred.genome, path, None).domains(0, 100).tolist() == [[20, 49], [60, 89]]
+    domains = Annotation(hundred.genome, path, None).domains[["start", "end"]]
+    assert domains.to_numpy().tolist() == [[20_000, 50_000], [60_000, 90_000]]
 
 
 def test_a_loop_at_a_corner_is_inside_though_an_edge_is_a_bin_off(hundred, saved):
     annotation = Annotation(hundred.genome, saved("a.bed", "chr1\t20000\t50000\n"), None)
     first, second = np.array([[19, 20, 19, 21, 18, 20, 35], [49, 50, 50, 50, 49, 51, 50]])
-    assert list(annotation.mark(first, second)["domain"]) == ["inside"] * 4 + ["outside"] * 3
+    assert (
+        list(annotation.mark(anchor_table(hundred.bins, first, second))["domain"])
+        == ["inside"] * 4 + ["outside"] * 3
+    )
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from hicsr_plugin import InputError
 from hicsr_plugin.call.design import Design
+from hicsr_plugin.io.write import anchor_table
 from hicsr_plugin.tracks import files, text
 from hicsr_plugin.tracks.annotation import Annotation
 from hicsr_plugin.tracks.covariates import read_covariate
@@ -160,10 +161,10 @@ GENES = {
 @pytest.mark.parametrize("name", GENES)
 def test_a_promoter_runs_from_200_bp_upstream_to_50_bp_downstream(six_bins, saved, name):
     annotation = Annotation(six_bins.genome, None, saved(name, GENES[name]))
-    marks = annotation.mark(np.array([0, 2, 4]), np.array([1, 3, 5]))
+    marks = annotation.mark(calls := anchor_table(six_bins.bins, [0, 2, 4], [1, 3, 5]))
     assert list(marks["anchor1"]) == ["promoter", "gene", "promoter"]
     assert list(marks["anchor2"]) == ["promoter", "gene", "other"]
-    assert annotation.summary([([0, 2, 4], [1, 3, 5])])["anchors"]["promoter-other"] == {
+    assert annotation.summary([calls])["anchors"]["promoter-other"] == {
         "calls": 1,
         "share": 1 / 3,
     }
@@ -172,9 +173,9 @@ def test_a_promoter_runs_from_200_bp_upstream_to_50_bp_downstream(six_bins, save
 def test_a_call_is_inside_if_one_domain_overlaps_both_anchors(six_bins, saved):
     tads = saved("a.bed", "chr1\t0\t3000\nchr1\t0\t1000\nchr1\t2000\t3500\n")
     annotation = Annotation(six_bins.genome, tads, None)
-    marks = annotation.mark(np.array([0, 1, 2, 4]), np.array([2, 3, 3, 5]))
+    marks = annotation.mark(calls := anchor_table(six_bins.bins, [0, 1, 2, 4], [2, 3, 3, 5]))
     assert list(marks["domain"]) == ["inside", "inside", "inside", "outside"]  # One is a corner.
-    assert annotation.summary([np.array([[0, 1], [2, 3]]), np.array([[2, 4], [3, 5]])]) == {
+    assert annotation.summary([calls[:2], calls[2:]]) == {
         "domain": {"inside": {"calls": 3, "share": 0.75}, "outside": {"calls": 1, "share": 0.25}}
     }
     with pytest.raises(InputError, match="list of boundaries"):
