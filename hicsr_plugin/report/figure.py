@@ -115,6 +115,7 @@ def region_figure(
     _colour_bars(sheet, panels, boxes, is_triangle)
     draw_legend(sheet, list(_keys(frame, maps, panels, marks)))
     sheet.finish()
+    # Rings are sized from the axes, whose size is known only now.
     for axes in boxes if marks.loops is not None else ():
         MapAxes(axes, frame, is_triangle).loops(marks.loops)
     return sheet.figure
@@ -153,6 +154,7 @@ def _squares(sheet: Sheet, frame: Frame, panels: list[_Panel], marks: Marks) -> 
     ]
     for axes, title in zip(boxes, titles, strict=True):
         axes.set_title(title)
+        axes.set_ylim(frame.end, frame.start)
         unit = mark_positions(axes.yaxis, frame, side)
         axes.tick_params(labelleft=axes is boxes[0], bottom=False, labelbottom=False)
     boxes[0].set_ylabel(fitted(f"{frame.chromosome} ({unit})", side, LABEL))
@@ -167,6 +169,7 @@ def _triangles(sheet: Sheet, frame: Frame, panels: list[_Panel], marks: Marks) -
         top = sheet.bottom + GAP + TITLE_LINE * (title.count("\n") + 1)
         boxes.append(axes := sheet.add(LEFT, top, width, height))
         axes.set_title(title, loc="left")
+        axes.set_ylim(0, shown)
         axes.set(xticks=[], ylabel=f"distance ({mark_positions(axes.yaxis, frame, height)})")
     return boxes
 
@@ -250,12 +253,11 @@ def _draw_strips(
             place: Any = {"xycoords": "axes fraction", "textcoords": "offset points"}
             axes.annotate(strip.label, (0, 0.5), (-23, 0), ha="right", va="center", **place)
     ruler = sheet.add(left, top + GAP / 2, width, 1e-3)
+    ruler.set_xlim(frame.start, frame.end)
     ruler.spines[["left", "top", "right"]].set_visible(False)
-    label = (
-        f"{frame.chromosome} ({mark_positions(ruler.xaxis, frame, width, width < WIDEST_SQUARE)})"
-    )
-    label = fitted(label, width, LABEL)
-    ruler.set(xlim=(frame.start, frame.end), yticks=[], xlabel=label)
+    unit = mark_positions(ruler.xaxis, frame, width, is_crowded=width < WIDEST_SQUARE)
+    label = fitted(f"{frame.chromosome} ({unit})", width, LABEL)
+    ruler.set(yticks=[], xlabel=label)
     sheet.bottom = max(sheet.bottom, top + POSITION_AXIS + TITLE_LINE * label.count("\n"))
 
 
@@ -304,4 +306,4 @@ def _keys(
         line = Line2D([], [], color=strips.LINES[number % len(strips.LINES)], linewidth=0.8)
         yield line, f"insulation: {title}"
     if any(np.isnan(panel.matrix).any() for panel in panels):
-        yield Patch(color=heatmaps.NO_DATA), "masked, or beyond the map's reach"
+        yield Patch(color=heatmaps.NO_DATA), "masked or out of range"

@@ -55,11 +55,11 @@ class Sheet:
 
 
 def mark_positions(axis: Any, frame: Frame, inches: float, is_crowded: bool = False) -> str:
-    """Put round positions on an axis of this length, and return their unit.
+    """Put round positions on an axis of this length, and return their unit. Set its limits first.
 
     ``is_crowded`` says that another panel stands beside it.
     """
-    unit, size = ("Mb", 1e6) if frame.end - frame.start >= 1e6 else ("kb", 1e3)
+    unit, size = ("Mb", 1e6) if axis.get_view_interval().max() >= 1e6 else ("kb", 1e3)
     axis.set_major_locator(MaxNLocator(max(int(inches / 0.45), 4), steps=[1, 2, 5, 10]))
 
     def label(position: float, _: int) -> str:

@@ -39,7 +39,9 @@ def draw_insulation(axes: Axes, frame: Frame, scores: Mapping[str, np.ndarray]) 
     axes.axhline(0, color="#c8c8c8", linewidth=0.4)
     for number, (title, score) in enumerate(scores.items()):
         axes.plot(middles, score, color=LINES[number % len(LINES)], linewidth=0.8, label=title)
-    axes.locator_params("y", nbins=3)
+    # A flat score must not be magnified until its noise looks like boundaries.
+    axes.set_ylim(min(axes.get_ylim()[0], -0.5), max(axes.get_ylim()[1], 0.5))
+    axes.locator_params("y", nbins=3, steps=[1, 2, 5, 10])
     axes.spines["left"].set_visible(True)
 
 

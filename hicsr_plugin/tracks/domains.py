@@ -29,7 +29,7 @@ FEWEST_ALIKE, ALIKE_SHARE = 5, 0.8
 def read_domains(table: Table, genome: Genome) -> pd.DataFrame:
     """Return the domains as BED. From boundaries, they run from one's middle to the next's."""
     file = table.file
-    if any(re.match(r"is_boundary|log2_insulation_score", title) for title in table.header):
+    if any(re.match(r"is_boundary|log2_insulation_score", title.lower()) for title in table.header):
         return _between(table, _marked_boundaries(table, genome))
     if file.column not in (DOMAINS, BOUNDARIES):
         file.require_no_column()
@@ -79,7 +79,7 @@ def _has_scores(table: Table) -> bool:
 
 def _marked_boundaries(table: Table, genome: Genome) -> pd.DataFrame:
     """Return the bins that cooltools' table marks, at the chosen window or the one near ours."""
-    file, titles = table.file, {title: index for index, title in enumerate(table.header)}
+    file, titles = table.file, {title.lower(): index for index, title in enumerate(table.header)}
     windows = {t: int(t.split("_")[-1]) for t in titles if re.fullmatch(r"is_boundary_[1-9]\d*", t)}
     if not windows:
         raise InputError(

@@ -62,23 +62,25 @@ def _features(rows: pd.DataFrame) -> pd.DataFrame:
         return rows
     rows = rows[rows["feature"].str.fullmatch(f"{GENE_FEATURES}|exon")]
     is_exon, tags = rows["feature"] == "exon", rows.get("tags", rows["feature"]).astype(str)
-
-    def tag(*keys: str) -> pd.Series:
-        """Return the value of the first of these keys that each row has."""
-        values = pd.Series(None, tags.index, object)
-        for key in keys:
-            found = tags[values.isna()].str.extract(rf"(?:^|;) *{key}[ =]+([^;]*[^; ])")[0]
-            values[found.index] = found
-        return values
-
+    name = rows["name"] if "name" in rows else _tag(tags, "gene_name", "gene_symbol", "gene")
     kept = rows.assign(
-        name=rows["name"] if "name" in rows else tag("gene_name", "gene_symbol", "gene"),
-        own_name=tag("Name", "gene_id", "ID", "transcript_id"),
-        id=tag("ID"),
-        parent=tag("Parent"),
-        transcript=tag("transcript_id", "gene_id").where(is_exon),
+        name=name,
+        own_name=_tag(tags[name.isna()], "Name", "gene_id", "ID", "transcript_id"),
+        id=_tag(tags[~is_exon], "ID"),
+        parent=_tag(tags[name.isna()], "Parent"),
+        transcript=_tag(tags[is_exon], "transcript_id", "gene_id"),
     )
     return kept[~is_exon | kept["transcript"].notna()].drop(columns="tags", errors="ignore")
+
+
+def _tag(tags: pd.Series, *keys: str) -> pd.Series:
+    """Return for each row the value of the first of these keys that it has."""
+    values = pd.Series(None, tags.index, object)
+    for key in keys:
+        # The key must not end a longer one. A pattern that begins with it is found much faster.
+        pattern = rf"{key}(?<![^; ]{key})[ =]+([^;]*[^; ])"
+        values[values.isna()] = tags[values.isna()].str.extract(pattern)[0]
+    return values
 
 
 def _whole_features(rows: pd.DataFrame) -> pd.DataFrame:

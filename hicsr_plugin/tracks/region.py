@@ -126,8 +126,10 @@ def _whole_genes(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _links(table: Table, genome: Genome) -> pd.DataFrame:
     """Return the pairs that lie within one chromosome."""
-    chunks = list(table.chunks()) or [pd.DataFrame(columns=BEDPE)]
-    (ends,) = list(checked(table.file, genome, [anchors(pd.concat(chunks))]))
+    pairs = pd.concat([*table.chunks()] or [pd.DataFrame(columns=BEDPE)])
+    if (ends := anchors(pairs)).empty:  # A search that finds no loop writes such a file.
+        return ends
+    (ends,) = list(checked(table.file, genome, [ends]))
     numbers = genome.numbers(ends["chrom"]).reshape(2, -1)
     left, right = np.sort(((ends["start"] + ends["end"]) // 2).to_numpy().reshape(2, -1), axis=0)
     links = pd.DataFrame({"chrom": ends["chrom"][: len(left)], "start": left, "end": right})

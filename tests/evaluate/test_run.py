@@ -12,6 +12,7 @@ from scipy.stats import pearsonr
 from hicsr_plugin import InputError, enhance_map, evaluate_maps
 from hicsr_plugin.cli import evaluate
 from hicsr_plugin.core.band import crop
+from hicsr_plugin.evaluate import run
 from hicsr_plugin.evaluate.loops import random_pairs, separation
 from hicsr_plugin.evaluate.maps import scc, scc_smoothed, tile_scores
 from tests.helpers import dense, names, simulate_libraries, to_square, write_matrix
@@ -67,6 +68,16 @@ def test_random_pairs_are_distinct_in_range_and_not_true_loops():
         (20, 50),
         (30, 50),
     ]
+
+
+def test_a_plot_shows_every_map_at_the_raw_ones_depth(pair, tmp_path, monkeypatch):
+    (deep, low, more), kept = pair, []
+    monkeypatch.setattr(run, "save", lambda figure, path, _: (kept.append(figure), path.touch()))
+    result = evaluate_maps(deep.counts, low.counts, more.counts, tmp_path / "a", plot="1:1Mb-1.3Mb")
+    shown = {axes.get_title(): axes.images[0].get_array() for axes in kept[0].axes if axes.images}
+    assert list(shown) == ["raw", "more.cool", "deep"] and result.files[-1].name == "a.region.png"
+    totals = [np.triu(matrix.filled(0), 2).sum() for matrix in shown.values()]
+    assert totals[1] == pytest.approx(totals[2], rel=0.1) and 0.6 < totals[2] / totals[0] < 1.2
 
 
 def test_a_map_with_eight_times_the_reads_has_a_gain_of_eight(pair, tmp_path):

@@ -6,12 +6,13 @@ from xml.etree import ElementTree
 
 import cooler
 import numpy as np
+import pandas as pd
 import pytest
 from selenium import webdriver
 
-from hicsr_plugin import call_contacts, call_loops, enhance_map
+from hicsr_plugin import InputError, call_contacts, call_loops, enhance_map
 from hicsr_plugin.call import report as call_pictures
-from hicsr_plugin.cli import enhance
+from hicsr_plugin.cli import call, enhance
 from hicsr_plugin.enhance import report as enhance_pictures
 from tests.helpers import dense, write_matrix
 
@@ -60,6 +61,35 @@ def test_the_plot_of_an_enhanced_map_shows_it_with_loops_and_domains(
         assert np.asarray(axes.collections[0].get_offsets()) == pytest.approx(middles)
         *domains, limit = (line.get_xdata().tolist() for line in axes.lines)
         assert domains == [[0, 0, 4e5], [5e5, 5e5, 9e5]] and limit == [2e6, 3.01e6]
+
+
+@pytest.mark.parametrize("mode", ["loops", "contacts"])
+def test_no_call_has_an_anchor_in_the_blacklist(genome, calls, saved, capsys, mode):
+    starts = calls.loops.query("chrom1 == 'chr2'")["start1"][:2]
+    blacklist = saved("b.bed", "".join(f"2\t{at + 9999}\t{at + 10_000}\n" for at in starts))
+    motifs = saved("m.bed", "".join(f"2\t{n}0000\t{n}0019\tm\t0\t+\n" for n in range(301)))
+    words = f"--mode {mode} --chromosomes chr2 --iterations 40 --maxDistance 600000".split()
+    files = {"-m": genome, "-o": (out := motifs.with_name("a.bedpe"))}
+    files |= {"--blacklist": blacklist, "--motifs": motifs}
+    call.main([*words, *(str(word) for pair in files.items() for word in pair)])
+    found = pd.read_table(out)
+    assert len(found) and not found[["start1", "start2"]].isin(list(starts)).any(axis=None)
+    summary = f"Of the {len(found):,} oriented: convergent 0.0%, tandem 100.0%"
+    assert summary in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tracks": ["a.bed"]}, "tracks to draw, but no region"),
+        ({"plot": "chr2", "tracks": "absent.bw"}, "absent.bw cannot be read"),
+        ({"plot": "chr2", "plot_style": "round"}, "choose square or triangle"),
+    ],
+)
+def test_a_plot_that_cannot_be_drawn_stops_the_job_at_once(genome, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        enhance_map(genome, tmp_path / "a.cool", **options)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_region_without_reads_is_said_to_be_blank(genome, tmp_path, caplog):
