@@ -5,7 +5,7 @@ from argparse import Action
 from collections.abc import Iterator
 from importlib import import_module
 
-COMMANDS = ("enhance", "call", "compare", "train", "evaluate", "simulate")
+COMMANDS = ("enhance", "call", "diff", "compare", "train", "evaluate", "simulate")
 
 
 def lines() -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Enhance shallow Hi-C maps and call their loops.
+"""Enhance shallow Hi-C maps, call their loops, and compare conditions.
 
 The functions load on first use, so that importing the package costs nothing.
 """
@@ -12,6 +12,8 @@ from hicsr_plugin.simulate.recipe import Recipe
 if TYPE_CHECKING:
     from hicsr_plugin.call.options import CallOptions
     from hicsr_plugin.call.run import call_contacts, call_loops
+    from hicsr_plugin.diff.options import DiffOptions
+    from hicsr_plugin.diff.run import diff_maps
     from hicsr_plugin.enhance.run import enhance_map
     from hicsr_plugin.evaluate.compare import compare_calls
     from hicsr_plugin.evaluate.run import evaluate_maps
@@ -21,11 +23,13 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "CallOptions",
+    "DiffOptions",
     "InputError",
     "Recipe",
     "call_contacts",
     "call_loops",
     "compare_calls",
+    "diff_maps",
     "enhance_map",
     "evaluate_maps",
     "simulate_map",
@@ -33,9 +37,11 @@ __all__ = [
 ]
 _MODULES = {
     "CallOptions": "call.options",
+    "DiffOptions": "diff.options",
     "call_contacts": "call.run",
     "call_loops": "call.run",
     "compare_calls": "evaluate.compare",
+    "diff_maps": "diff.run",
     "enhance_map": "enhance.run",
     "evaluate_maps": "evaluate.run",
     "simulate_map": "simulate.run",

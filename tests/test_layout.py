@@ -16,6 +16,7 @@ LAYERS = [
     {"tracks", "simulate"},
     {"networks", "report"},
     {"enhance", "call", "train", "evaluate"},
+    {"diff"},
     {"cli"},
 ]
 FOLDERS = {path.parent.name for path in ROOT.glob("hicsr_plugin/*/__init__.py")}

@@ -63,10 +63,11 @@ def _common_bin_size(offers: Sequence[dict[int, ContactMap | None]]) -> int:
     return nearest
 
 
-def pooled(maps: Sequence[ContactMap]) -> ContactMap:
+def pooled(maps: Sequence[ContactMap], quiet: bool = False) -> ContactMap:
     """Return a view of the sum of the maps' cis reads, on the chromosomes that all of them have.
 
-    Its chromosomes have the first map's names and order. One map is returned as it is.
+    Its chromosomes have the first map's names and order. One map is returned as it is. Unless
+    ``quiet``, a warning names the chromosomes that are left out.
     """
     first, *others = maps
     if not others:
@@ -79,13 +80,17 @@ def pooled(maps: Sequence[ContactMap]) -> ContactMap:
             f"{other_size.bin_size} bp; give maps of one bin size"
         )
     shared = _shared_chromosomes(maps)
+    owned = list(zip(*shared, strict=True))
+    for source, used in zip(maps, map(set, owned), strict=True):
+        if not quiet and (left := [one.name for one in source.chromosomes if one not in used]):
+            log.warning("%s: leaving out %s, which not all the maps share", source.uri, some(left))
     # Where a map was cut short, the sum ends with the shortest.
     kept = [own[0].offset + np.arange(min(one.n_bins for one in own)) for own in shared]
     bins = first.bins.iloc[np.concatenate(kept)].reset_index(drop=True)
     bins["chrom"] = bins["chrom"].cat.remove_unused_categories()
     terms = [
         Term(source.rows, own, divisor=source.count_factor)
-        for source, own in zip(maps, zip(*shared, strict=True), strict=True)
+        for source, own in zip(maps, owned, strict=True)
     ]
     view = first.view_of(MergedStore(bins, terms), first.bin_size, count_factor=1)
     view.files = list(dict.fromkeys(file for source in maps for file in source.files))
@@ -125,9 +130,6 @@ def _shared_chromosomes(maps: Sequence[ContactMap]) -> list[list[Chromosome]]:
     if not shared:
         names = (f"{one.uri} has {some([c.name for c in one.chromosomes])}" for one in maps)
         raise InputError(f"no chromosome is in all of the maps: {'; '.join(names)}")
-    for source, used in zip(maps, map(set, zip(*shared, strict=True)), strict=True):
-        if left := [one.name for one in source.chromosomes if one not in used]:
-            log.warning("%s: leaving out %s, which not all the maps share", source.uri, some(left))
     return shared
 
 

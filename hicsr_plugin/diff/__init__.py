@@ -1,0 +1,1 @@
+"""Compare two conditions: which loops and domain boundaries changed."""

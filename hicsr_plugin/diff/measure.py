@@ -1,0 +1,106 @@
+"""Read all the maps once, for the counts of the loops and the diamonds of every bin."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from hicsr_plugin.core.band import patches
+from hicsr_plugin.core.genome import Chromosome, Stretch, split
+from hicsr_plugin.core.insulation import diamond_sums
+from hicsr_plugin.core.runner import Runner
+from hicsr_plugin.diff.boundaries import count_boundaries, find_boundaries
+from hicsr_plugin.diff.counts import Counts
+from hicsr_plugin.diff.loops import REACH, count_loops
+from hicsr_plugin.diff.samples import Samples
+
+PIXELS_PER_STRETCH = 400_000
+# Loops are counted this many at a time, which bounds the memory that a dense list takes.
+LOOPS_AT_ONCE = 500
+
+
+class _Part(NamedTuple):
+    """What one stretch adds to the `Measurements`."""
+
+    loops: list[Counts]
+    squares: list[np.ndarray]
+    diamonds: np.ndarray
+    usable: np.ndarray
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """What the maps hold at some loops, and at every bin."""
+
+    loops: Counts
+    squares: np.ndarray
+    """If they were kept: by side, counts or expected counts, loop, row and column."""
+    diamonds: np.ndarray
+    """By map, counts or expected counts, and bin."""
+    usable: np.ndarray
+    """The share of each diamond's pixels that every map has."""
+    copies: np.ndarray
+    chromosomes: Sequence[Chromosome]
+    window: int
+
+    def find_boundaries(self) -> np.ndarray:
+        """Return the bins of the boundaries that the pool of these maps shows."""
+        return find_boundaries(self.diamonds, self.usable, self.copies, self.chromosomes)
+
+    def boundaries(self, bins: np.ndarray) -> Counts:
+        """Return the counts of the boundaries at these bins."""
+        return count_boundaries(self.diamonds, bins, self.copies, self.chromosomes, self.window)
+
+
+def band_width(distance: int, window: int) -> int:
+    """Return the diagonals that hold the squares of loops up to ``distance``, and the diamonds."""
+    return max(distance + 2 * REACH + 1, 2 * window)
+
+
+def measure(
+    samples: Samples, pairs: np.ndarray, window: int, runner: Runner, keep_squares: bool = False
+) -> Measurements:
+    """Measure the loops at these pairs of bins, which are in order of their first bin."""
+    chromosomes, n_bins = list(samples.maps[0].models), len(samples.excluded)
+    copies = np.array([one.reads_per_contact for one in samples.maps])
+    diamonds, usable = np.zeros((len(copies), 2, n_bins)), np.zeros(n_bins)
+    loops, squares = [], []
+    work = partial(_measure_stretch, samples, copies, pairs, window, keep_squares)
+    stretches = split(chromosomes, PIXELS_PER_STRETCH // samples.width)
+    for stretch, part in runner.map("Measuring", work, stretches):
+        own = slice(stretch.offset, stretch.offset + stretch.n_bins)
+        diamonds[..., own], usable[own] = part.diamonds, part.usable
+        loops += part.loops
+        squares += part.squares
+    kept = np.concatenate(squares, axis=2)
+    return Measurements(Counts.joined(loops), kept, diamonds, usable, copies, chromosomes, window)
+
+
+def _measure_stretch(
+    samples: Samples,
+    copies: np.ndarray,
+    pairs: np.ndarray,
+    window: int,
+    keep_squares: bool,
+    stretch: Stretch,
+) -> _Part:
+    halo = max(REACH, window)
+    rows = Stretch(stretch.chromosome, stretch.start - halo, stretch.stop + halo)
+    start, stop = pairs[:, 0].searchsorted([stretch.offset, stretch.offset + stretch.n_bins])
+    first, second = pairs[start:stop].T
+    usable, all_squares, diamonds = samples.usable(rows), [], []
+    for one in samples.maps:
+        bands = samples.read(one, rows, usable)
+        all_squares.append([patches(b, first - rows.offset, second - first, REACH) for b in bands])
+        diamonds.append([diamond_sums(band, window)[halo:-halo] for band in bands])
+    squares = np.array(all_squares)
+    batches = np.array_split(squares, len(first) // LOOPS_AT_ONCE + 1, axis=2)
+    whole = diamond_sums(np.ones((window, 2 * window)), window)[-1]
+    return _Part(
+        [count_loops(batch, copies, samples.design) for batch in batches],
+        [samples.design.by_side(squares[:, :, : None if keep_squares else 0])],
+        np.array(diamonds),
+        diamond_sums(usable, window)[halo:-halo] / whole,
+    )
