@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hicsr_plugin.core.errors import InputError
-from hicsr_plugin.simulate.recipe import Recipe
+from hicsr_plugin.simulate.recipe import Condition, Recipe
 
 if TYPE_CHECKING:
     from hicsr_plugin.call.options import CallOptions
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "CallOptions",
+    "Condition",
     "DiffOptions",
     "InputError",
     "Recipe",

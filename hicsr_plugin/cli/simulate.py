@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import hicsr_plugin
 from hicsr_plugin.cli.common import Parser, reporting
-from hicsr_plugin.simulate.recipe import Recipe
+from hicsr_plugin.simulate.recipe import Condition, Recipe
 
 RECIPE = {
     "n_bins": ("--bins", "Bins in each chromosome."),
@@ -36,6 +36,20 @@ RECIPE = {
     "cells": ("--cells", "Single cells that the reads come from; 0 for a bulk library."),
     "count_factor": ("--countFactor", "Whole number that every count is multiplied by."),
 }
+CONDITION = {
+    "changed_loops": ("--changedLoops", "Share of loops that gain or lose height."),
+    "loop_fold": ("--loopFold", "Typical fold of that gain or loss."),
+    "loop_scale": ("--loopScale", "What every loop's height is multiplied by."),
+    "changed_boundaries": ("--changedBoundaries", "Share of boundaries that gain or lose."),
+    "changed_domains": ("--changedDomains", "Share of domains whose contacts all gain or lose."),
+    "domain_fold": ("--domainFold", "Typical fold of a changed boundary or domain."),
+    "copy_changes": ("--copyChanges", "Segments of another copy number, in 1,000 bins."),
+    "replicate_spread": (
+        "--replicateSpread",
+        "Standard deviation of a loop's log height between replicates. Boundaries, coverage and "
+        "the decay then vary too.",
+    ),
+}
 
 
 def parse_arguments(args: Sequence[str] | None = None) -> Parser:
@@ -57,10 +71,17 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     add = parser.optional.add_argument
     for flag, (value, text) in plain.items():
         add(flag, type=int, default=value, metavar="N", help=f"{text} (Default: {value})")
-    for name, (flag, text) in RECIPE.items():
-        default = getattr(Recipe, name)
-        text = f"{text} (Default: {default})"
-        add(flag, dest=name, type=type(default), default=default, metavar="N", help=text)
+    changes = parser.add_argument_group(
+        "A second condition",
+        "The map of the same seed without these changes is the control. NAME.changes.bedpe lists "
+        "them.",
+    )
+    groups = (parser.optional, Recipe, RECIPE), (changes, Condition, CONDITION)
+    for group, defaults, flags in groups:
+        for name, (flag, text) in flags.items():
+            value = getattr(defaults, name)
+            text = f"{text} (Default: {value})"
+            group.add_argument(flag, dest=name, type=type(value), default=value, metavar="N", help=text)
     add("--circular", action="store_true", help="Make each chromosome a circle.")
     parser.add_seed()
     parser.add_help_and_version()
@@ -79,6 +100,7 @@ def main(args: Sequence[str] | None = None) -> None:
             bin_size=options.binSize,
             seed=options.seed,
             replicate=options.replicate,
+            condition=Condition(**{name: getattr(options, name) for name in CONDITION}),
         )
         *others, last = (str(path) for path in vars(files).values() if path)
         print(f"Wrote {', '.join(others)} and {last}")

@@ -7,7 +7,7 @@ its own. So a region that is more compact as a whole does not pass for weaker bo
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import convolve1d
+from scipy.ndimage import convolve1d, maximum_filter1d, median_filter
 from scipy.signal import find_peaks
 
 from hicsr_plugin.core.genome import Chromosome
@@ -19,6 +19,22 @@ WINDOWS_AROUND = 3
 # A dip of the pool's log insulation must be this deep, and this many standard errors. A boundary of
 # one side alone is half as deep in the pool. Dips lie at least the last number of bins apart.
 LEAST_DIP, LEAST_Z, LEAST_APART = 0.07, 3, 3
+# The two sides' coverage must step by this log fold, and by this many times its median step, for a
+# change of copy number to be suspected.
+LEAST_COPY_STEP, UNUSUAL_STEP = 0.25, 5
+
+
+def copy_steps(ratio: np.ndarray, window: int) -> np.ndarray:
+    """Return the largest clear step within a window of each bin, in a log ratio of coverage.
+
+    Where extra copies end, so do their contacts, which looks like a boundary as strong as the step.
+    """
+    steps, covered = np.zeros(len(ratio)), np.flatnonzero(np.isfinite(ratio))
+    if len(covered) > 2 * window:
+        levels = np.pad(median_filter(ratio[covered], window + 1, mode="mirror"), window, "edge")
+        sizes = np.abs(levels[window:] - levels[:-window])[window // 2 :][: len(covered)]
+        steps[covered] = sizes * (sizes > max(LEAST_COPY_STEP, UNUSUAL_STEP * np.median(sizes)))
+    return maximum_filter1d(steps, window + 1)
 
 
 def find_boundaries(
@@ -53,8 +69,9 @@ def count_boundaries(
     copies: np.ndarray,
     chromosomes: Sequence[Chromosome],
     window: int,
+    steps: np.ndarray,
 ) -> Counts:
-    """Return the counts of the boundaries at these bins."""
+    """Return the counts of the boundaries at these bins, given each bin's `copy_steps`."""
     # A pixel lies in up to `window` diamonds, so with this kernel no read counts more than once.
     kernel, around = np.full(2 * WINDOWS_AROUND * window + 1, 1 / window), np.zeros_like(diamonds)
     for chromosome in chromosomes:
@@ -62,4 +79,4 @@ def count_boundaries(
         around[own] = convolve1d(diamonds[own], kernel, mode="constant")
     centre, around, none = diamonds[..., bins], around[..., bins], np.zeros(len(bins))
     share, copies = centre[:, 1] / around[:, 1], np.outer(copies, none + 1)
-    return Counts(centre[:, 0], around[:, 0], share, copies, none, none, np.zeros((0, len(bins))))
+    return Counts(centre[:, 0], around[:, 0], share, copies, none, steps[bins] ** 2, np.zeros((0, len(bins))))

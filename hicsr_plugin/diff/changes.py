@@ -22,6 +22,9 @@ UNCHANGED_FOLD = 1.3
 INTERVAL = 0.9
 # No place is called changed if that is more likely wrong than right, however sure the others are.
 LEAST_PROBABILITY = 0.5
+# Sure calls would leave room for doubtful ones at any false discovery rate. So no call's own chance
+# of being false may exceed this many times that rate.
+MOST_OVER_FDR = 2.5
 # The prior behind a place's interval is at least this many of its standard errors wide. A narrower
 # one would call a place unchanged because the others are. Chosen on simulated maps.
 LEAST_PRIOR_WIDTH = 1.5
@@ -69,7 +72,7 @@ def classify(
     fold, low, high = _estimates(likelihood, variances, prior, library.ppf((1 + INTERVAL) / 2))
     # A call must go the way of the place's own reads, whatever its neighbours do.
     probability = np.where(fold > 0, gain, loss) * (fold * folds > 0)
-    qvalue = q_values(probability)
+    qvalue = np.maximum(q_values(probability), (1 - probability) / MOST_OVER_FDR)
 
     is_changed = (qvalue <= fdr) & (probability > LEAST_PROBABILITY)
     is_flat = np.maximum(-low, high) <= np.log(UNCHANGED_FOLD)

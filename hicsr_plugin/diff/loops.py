@@ -39,7 +39,8 @@ def count_loops(squares: np.ndarray, copies: np.ndarray, design: Design) -> Coun
         _contrast(reads, even, HALO, CENTRE | RING),
         _contrast(reads, even, STRIPES, OUTSIDE & ~STRIPES),
     ]
-    shift, variance = step_shift(reads, even, CENTRE, RING, OUTSIDE)
+    # A loop's own stripes change with it, and would pass for the edge of a domain.
+    shift, variance = step_shift(reads, even, CENTRE, RING, OUTSIDE & ~STRIPES)
     return Counts(centre, around, share, np.outer(copies, excess), shift, variance, np.array(clues))
 
 

@@ -11,7 +11,7 @@ from hicsr_plugin.core.band import patches
 from hicsr_plugin.core.genome import Chromosome, Stretch, split
 from hicsr_plugin.core.insulation import diamond_sums
 from hicsr_plugin.core.runner import Runner
-from hicsr_plugin.diff.boundaries import count_boundaries, find_boundaries
+from hicsr_plugin.diff.boundaries import copy_steps, count_boundaries, find_boundaries
 from hicsr_plugin.diff.counts import Counts
 from hicsr_plugin.diff.loops import REACH, count_loops
 from hicsr_plugin.diff.samples import Samples
@@ -44,6 +44,7 @@ class Measurements:
     copies: np.ndarray
     chromosomes: Sequence[Chromosome]
     window: int
+    steps: np.ndarray
 
     def find_boundaries(self) -> np.ndarray:
         """Return the bins of the boundaries that the pool of these maps shows."""
@@ -51,7 +52,7 @@ class Measurements:
 
     def boundaries(self, bins: np.ndarray) -> Counts:
         """Return the counts of the boundaries at these bins."""
-        return count_boundaries(self.diamonds, bins, self.copies, self.chromosomes, self.window)
+        return count_boundaries(self.diamonds, bins, self.copies, self.chromosomes, self.window, self.steps)
 
 
 def band_width(distance: int, window: int) -> int:
@@ -74,8 +75,11 @@ def measure(
         diamonds[..., own], usable[own] = part.diamonds, part.usable
         loops += part.loops
         squares += part.squares
+    steps = np.zeros(n_bins)
+    for one in chromosomes:
+        steps[one.offset : one.offset + one.n_bins] = copy_steps(samples.coverage_ratio(one), window)
     kept = np.concatenate(squares, axis=2)
-    return Measurements(Counts.joined(loops), kept, diamonds, usable, copies, chromosomes, window)
+    return Measurements(Counts.joined(loops), kept, diamonds, usable, copies, chromosomes, window, steps)
 
 
 def _measure_stretch(

@@ -130,6 +130,13 @@ class Samples:
         """Return the sum of all the maps' reads, or of one side's."""
         return pooled([one.source for one in self.maps[side]], quiet=True)
 
+    def coverage_ratio(self, chromosome: Chromosome) -> np.ndarray:
+        """Return each bin's log coverage in the target over the control, or NaN in a gap."""
+        models = [one.models[chromosome].expected for one in self.maps]
+        coverage = np.array([model.coverage[: chromosome.n_bins] for model in models])
+        target, control = self.design.by_side(np.where(coverage > 0, coverage, np.nan))
+        return np.log(target / control)
+
     def usable(self, rows: Stretch) -> np.ndarray:
         """Mask the pixels of some rows that are no gap and no outlier in any map."""
         chromosome, n_rows = rows.chromosome, rows.n_bins

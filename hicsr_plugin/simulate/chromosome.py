@@ -1,11 +1,13 @@
 """Simulated chromosomes whose true contact rates, domains and loops are known."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from hicsr_plugin.simulate import library
+from hicsr_plugin.simulate.condition import Variation, vary
 from hicsr_plugin.simulate.rearrangements import draw_rearranged
 from hicsr_plugin.simulate.recipe import Recipe
 from hicsr_plugin.simulate.tracks import at_both_ends, blurred, ends, log_uniform, wrapped
@@ -31,6 +33,8 @@ class Truth:
     boundaries: np.ndarray
     loops: np.ndarray
     junctions: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), int))
+    changes: pd.DataFrame | None = None
+    """What a condition has changed, as `condition.vary` lists it."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class _Focus:
     radii: np.ndarray
 
 
-def simulate(recipe: Recipe, rng: np.random.Generator) -> Truth:
+def simulate(recipe: Recipe, rng: np.random.Generator, variation: Variation | None = None) -> Truth:
     """Draw a chromosome's true rates. `reads.draw_reads` draws a map from them.
 
     Rearrangements and the effects of the library are drawn last, so one seed gives the same
@@ -75,6 +79,11 @@ def simulate(recipe: Recipe, rng: np.random.Generator) -> Truth:
         junctions, intact = sample.junctions(), sample.intact(loops[:, 0], loops[:, 1])
         foci, loops = [foci[index] for index in np.flatnonzero(intact)], loops[intact]
         boundaries = boundaries[sample.intact(boundaries, boundaries)]
+    changes = None
+    if variation:
+        factors, heights, changes = vary(recipe, variation, loops, np.unique(boundaries))
+        rates *= factors
+        foci = [replace(one, height=one.height * h) for one, h in zip(foci, heights, strict=True)]
     for focus in foci:
         _add_focus(rates, recipe, focus)
     if recipe.circular:
@@ -83,7 +92,7 @@ def simulate(recipe: Recipe, rng: np.random.Generator) -> Truth:
     captured, filled = _make_library(rates, recipe, loops, rng)
     visible = (coverage > 0) & captured & filled
     loops = loops[visible[loops].all(axis=1)]
-    return Truth(rates, boundaries[captured[boundaries]], loops, junctions)
+    return Truth(rates, boundaries[captured[boundaries]], loops, junctions, changes)
 
 
 def _structure(recipe: Recipe, sites: _Sites, rng: np.random.Generator) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The settings of a simulated chromosome."""
+"""The settings of a simulated chromosome, and of a condition that changes it."""
 
 from dataclasses import dataclass
 
@@ -53,6 +53,14 @@ LIMITS = {
     "duplicates": (0, 100),
     "cells": (0, 1e6),
     "count_factor": (1, 1e4),
+    "changed_loops": (0, 1),
+    "changed_boundaries": (0, 1),
+    "changed_domains": (0, 1),
+    "loop_fold": (1, 100),
+    "domain_fold": (1, 10),
+    "loop_scale": (0.001, 100),
+    "copy_changes": (0, 25),
+    "replicate_spread": (0, 1),
 }
 
 
@@ -149,10 +157,45 @@ class Recipe:
 
     def __post_init__(self) -> None:
         """Refuse settings that describe no map, or one too large to hold."""
-        for name, value in vars(self).items():
-            words = WORDS.get(name, name.replace("_", " "))
-            require_between(words, value, *LIMITS.get(name, (0, 10)))
-            if name in ("cells", "count_factor") and value != int(value):
-                raise InputError(f"{words} must be a whole number, not {value}")
+        _require_limits(self)
         if self.n_bins * self.width > MOST_PIXELS:
             raise InputError(f"bins times width may be at most {MOST_PIXELS:,} for a chromosome")
+
+
+@dataclass(frozen=True)
+class Condition:
+    """What a treatment changes, and how its replicates vary. By default it is the control."""
+
+    changed_loops: float = 0.0
+    """Share of loops whose height is multiplied or divided by about ``loop_fold``."""
+    loop_fold: float = 4.0
+    loop_scale: float = 1.0
+    """What every loop's height is multiplied by: well below 1 for a loss of cohesin."""
+    changed_boundaries: float = 0.0
+    """Share of boundaries across which contacts change by about ``domain_fold``."""
+    changed_domains: float = 0.0
+    """Share of domains within which contacts change by about ``domain_fold``, loops and all."""
+    domain_fold: float = 1.8
+    copy_changes: float = 0.0
+    """Segments in 1,000 bins that have from half to three times the usual copies."""
+    replicate_spread: float = 0.0
+    """Standard deviation of a loop's log height between replicates. Boundaries, coverage and the
+    decay then vary too."""
+
+    @property
+    def has_changes(self) -> bool:
+        """Whether this differs from the control."""
+        shares = self.changed_loops, self.changed_boundaries, self.changed_domains
+        return any((*shares, self.copy_changes, self.loop_scale != 1))
+
+    def __post_init__(self) -> None:
+        """Refuse settings outside their limits."""
+        _require_limits(self)
+
+
+def _require_limits(settings: Recipe | Condition) -> None:
+    for name, value in vars(settings).items():
+        words = WORDS.get(name, name.replace("_", " "))
+        require_between(words, value, *LIMITS.get(name, (0, 10)))
+        if name in ("cells", "count_factor") and value != int(value):
+            raise InputError(f"{words} must be a whole number, not {value}")
