@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 import hicsr_plugin
-from hicsr_plugin.cli.common import Parser, reporting, show_written
+from hicsr_plugin.cli.common import Parser, reporting, show_annotation, show_written
 
 
 def parse_arguments(args: Sequence[str] | None = None) -> Parser:
@@ -63,6 +63,7 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     parser.add_device()
     parser.add_scheduler()
     parser.add_help_and_version()
+    parser.add_annotation()
     parser.add_pictures("both conditions, their difference, and what changed")
     return parser
 
@@ -80,4 +81,7 @@ def main(args: Sequence[str] | None = None) -> None:
         )
         for title, text in summary_lines(found.record):
             print(f"{title}: {text}")
+        for name, summary in found.record["annotation"].items():
+            print(f"What {name} loops connect:")
+            show_annotation(summary)
         show_written(found.bedpe, found.bed, found.tsv, found.json, found.plot, found.report)

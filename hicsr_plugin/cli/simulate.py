@@ -81,7 +81,9 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         for name, (flag, text) in flags.items():
             value = getattr(defaults, name)
             text = f"{text} (Default: {value})"
-            group.add_argument(flag, dest=name, type=type(value), default=value, metavar="N", help=text)
+            group.add_argument(
+                flag, dest=name, type=type(value), default=value, metavar="N", help=text
+            )
     add("--circular", action="store_true", help="Make each chromosome a circle.")
     parser.add_seed()
     parser.add_help_and_version()

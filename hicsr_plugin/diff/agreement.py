@@ -51,10 +51,10 @@ class Agreement:
                 )
         sides = self._design.by_map(np.arange(2))
         for one, side in enumerate(sides):
-            own = [k for k in np.flatnonzero(sides == side) if k != one]
+            own = [k for k in np.flatnonzero(sides == side).tolist() if k != one]
             # The maps of a pair share their batch, so they may well be alike.
             partner = (one + self._design.n_target) % len(sides) if self._design.paired else None
-            across = [k for k in np.flatnonzero(sides != side) if k != partner]
+            across = [k for k in np.flatnonzero(sides != side).tolist() if k != partner]
             if not own:
                 continue
             near, far = (np.mean([self._terms(one, k) for k in ks], axis=0) for ks in (across, own))

@@ -79,4 +79,6 @@ def count_boundaries(
         around[own] = convolve1d(diamonds[own], kernel, mode="constant")
     centre, around, none = diamonds[..., bins], around[..., bins], np.zeros(len(bins))
     share, copies = centre[:, 1] / around[:, 1], np.outer(copies, none + 1)
-    return Counts(centre[:, 0], around[:, 0], share, copies, none, steps[bins] ** 2, np.zeros((0, len(bins))))
+    return Counts(
+        centre[:, 0], around[:, 0], share, copies, none, steps[bins] ** 2, np.zeros((0, len(bins)))
+    )

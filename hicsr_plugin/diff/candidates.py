@@ -3,7 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from hicsr_plugin.core.limits import SHORTEST_LOOP
 from hicsr_plugin.core.runner import Runner
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.io.write import write_cooler
+from hicsr_plugin.tracks.blacklist import Blacklist
 from hicsr_plugin.tracks.files import TrackFile
 from hicsr_plugin.tracks.intervals import BEDPE, anchors, read_intervals
 from hicsr_plugin.tracks.placement import checked, overlaps
@@ -38,13 +39,17 @@ def search_loops(pool: ContactMap, options: CallOptions, runner: Runner) -> pd.D
             for one in split(pool.chromosomes, 2048)
         )
         write_cooler(path := Path(folder) / "pool.cool", pool.bins, pixels, {"count": "i8"})
-        found = call_loops(path, **(asdict(options) | {"fdr": 0.99})).loops
+        found = call_loops(path, None, **asdict(replace(options, fdr=0.99))).loops
     found = found.assign(**_bins(pool.genome, found))
     return found.loc[found["probability"] >= LEAST_PROBABILITY, ["bin1", "bin2", "probability"]]
 
 
 def read_loops(
-    argument: StrPath, genome: Genome, chromosomes: Sequence[Chromosome], longest: int
+    argument: StrPath,
+    genome: Genome,
+    chromosomes: Sequence[Chromosome],
+    longest: int,
+    blacklist: Blacklist,
 ) -> pd.DataFrame:
     """Return the distinct loops of a BEDPE that can be tested, with the bins of their middles."""
     table = read_intervals(argument, BEDPE)
@@ -53,7 +58,7 @@ def read_loops(
     (_,) = checked(TrackFile.named(argument), genome, [anchors(table)])
     numbers, others = (genome.numbers(table[name]) for name in ("chrom1", "chrom2"))
     is_reversed = table["start1"] + table["end1"] > table["start2"] + table["end2"]
-    table.loc[is_reversed, BEDPE] = table.loc[is_reversed, BEDPE[3:] + BEDPE[:3]].to_numpy()
+    table = table.mask(is_reversed, table[BEDPE[3:] + BEDPE[:3]].set_axis(BEDPE, axis=1), axis=0)
     table = table.assign(**_bins(genome, table))
     spans, size = table["bin2"] - table["bin1"], genome.bin_size
     faults = {
@@ -64,6 +69,9 @@ def read_loops(
         ),
         f"are shorter than {SHORTEST_LOOP} bins ({SHORTEST_LOOP * size} bp)": spans < SHORTEST_LOOP,
         f"are longer than {longest * size} bp": spans > longest,
+        "touch the blacklist": np.any(
+            [blacklist.touches(genome, table, side) for side in "12"], axis=0
+        ),
     }
     reasons = pd.Series(np.select(list(faults.values()), list(faults), ""))
     left_out = ", ".join(f"{n:,} {why}" for why, n in reasons.value_counts().items() if why)

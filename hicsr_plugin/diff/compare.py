@@ -69,16 +69,18 @@ def compare(
     """Test the ``given`` loops or those that a search finds, and the boundaries."""
     even = samples.evened(search.seed)
     if given is not None:
-        loops = _joined([given[["bin1", "bin2"]].drop_duplicates()])
+        loops = _joined([given[["bin1", "bin2"]].drop_duplicates()], samples)
     else:
         pools = [one.pool() for one in (samples, even) if one]
-        loops = _joined([candidates.search_loops(pool, search, runner) for pool in pools])
+        loops = _joined([candidates.search_loops(pool, search, runner) for pool in pools], samples)
     pairs = loops[["bin1", "bin2"]].to_numpy(int)
     whole = measure(samples, pairs, window, runner, keep_squares)
     thin = measure(even, pairs, window, runner) if even else whole
 
     searched = [whole, thin] if even else [whole]
-    boundaries = _joined([pd.DataFrame({"bin1": one.find_boundaries()}) for one in searched])
+    boundaries = _joined(
+        [pd.DataFrame({"bin1": one.find_boundaries()}) for one in searched], samples
+    )
     counts = [one.boundaries(boundaries["bin1"].to_numpy()) for one in (whole, thin)]
     tested = _test(LOOPS, loops, whole.loops, thin.loops, samples.design, fdr)
     return Comparison(
@@ -88,10 +90,12 @@ def compare(
     )
 
 
-def _joined(found: list[pd.DataFrame]) -> pd.DataFrame:
+def _joined(found: list[pd.DataFrame], samples: Samples) -> pd.DataFrame:
     """Put the places of the whole pool, and of the even one if there is one, in order."""
     places = pd.concat([one.assign(in_even=bool(number)) for number, one in enumerate(found)])
-    return places.sort_values(list(places.filter(like="bin")), kind="stable", ignore_index=True)
+    bins = places.filter(like="bin")
+    places = places[~samples.excluded[bins.to_numpy(int)].any(axis=1)]
+    return places.sort_values(list(bins), kind="stable", ignore_index=True)
 
 
 def _test(

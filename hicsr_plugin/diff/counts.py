@@ -55,7 +55,7 @@ class Counts:
     def testable(self, design: Design) -> np.ndarray:
         """Mask the places that have a centre, and a background on both sides."""
         has_background = (design.by_side(self.around) >= FEWEST_AROUND).all(axis=0)
-        return has_background & (self.share > 0).all(axis=0)
+        return np.logical_and(has_background, (self.share > 0).all(axis=0))
 
     def enrichment(self, design: Design) -> np.ndarray:
         """Return the centre's reads over its background, on each side."""

@@ -6,16 +6,9 @@ from scipy.spatial import KDTree
 
 from hicsr_plugin.diff.counts import HALF_READ, Counts
 from hicsr_plugin.diff.samples import Design
+from hicsr_plugin.diff.square import CENTRE, HALO, OUTSIDE, RING, RING_END, STRIPES
 from hicsr_plugin.diff.steps import step_shift
 
-# A loop's square reaches this many bins from it, and its ring lies between the next two distances.
-# Chosen on the real training maps.
-REACH, RING_START, RING_END = 7, 3, 6
-_DOWN, _ACROSS = np.abs(np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1])
-_APART = np.maximum(_DOWN, _ACROSS)
-CENTRE, OUTSIDE = _APART <= 1, _APART >= RING_START
-RING, HALO = OUTSIDE & (_APART <= RING_END), ~CENTRE & ~OUTSIDE
-STRIPES = OUTSIDE & (np.minimum(_DOWN, _ACROSS) <= 1)
 # Noisy log folds are shrunk as if real ones had this standard deviation.
 USUAL_CHANGE = 0.2
 
@@ -39,8 +32,7 @@ def count_loops(squares: np.ndarray, copies: np.ndarray, design: Design) -> Coun
         _contrast(reads, even, HALO, CENTRE | RING),
         _contrast(reads, even, STRIPES, OUTSIDE & ~STRIPES),
     ]
-    # A loop's own stripes change with it, and would pass for the edge of a domain.
-    shift, variance = step_shift(reads, even, CENTRE, RING, OUTSIDE & ~STRIPES)
+    shift, variance = step_shift(reads, even)
     return Counts(centre, around, share, np.outer(copies, excess), shift, variance, np.array(clues))
 
 

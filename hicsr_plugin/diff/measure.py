@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from hicsr_plugin.core.band import patches
 from hicsr_plugin.core.genome import Chromosome, Stretch, split
@@ -13,8 +14,10 @@ from hicsr_plugin.core.insulation import diamond_sums
 from hicsr_plugin.core.runner import Runner
 from hicsr_plugin.diff.boundaries import copy_steps, count_boundaries, find_boundaries
 from hicsr_plugin.diff.counts import Counts
-from hicsr_plugin.diff.loops import REACH, count_loops
+from hicsr_plugin.diff.loops import count_loops
+from hicsr_plugin.diff.neighbours import free_of_others, with_plain_coverage
 from hicsr_plugin.diff.samples import Samples
+from hicsr_plugin.diff.square import REACH
 
 PIXELS_PER_STRETCH = 400_000
 # Loops are counted this many at a time, which bounds the memory that a dense list takes.
@@ -52,7 +55,9 @@ class Measurements:
 
     def boundaries(self, bins: np.ndarray) -> Counts:
         """Return the counts of the boundaries at these bins."""
-        return count_boundaries(self.diamonds, bins, self.copies, self.chromosomes, self.window, self.steps)
+        return count_boundaries(
+            self.diamonds, bins, self.copies, self.chromosomes, self.window, self.steps
+        )
 
 
 def band_width(distance: int, window: int) -> int:
@@ -67,25 +72,29 @@ def measure(
     chromosomes, n_bins = list(samples.maps[0].models), len(samples.excluded)
     copies = np.array([one.reads_per_contact for one in samples.maps])
     diamonds, usable = np.zeros((len(copies), 2, n_bins)), np.zeros(n_bins)
-    loops, squares = [], []
-    work = partial(_measure_stretch, samples, copies, pairs, window, keep_squares)
+    loops, squares, tree = [], [], KDTree(pairs)
+    work = partial(_measure_stretch, samples, copies, pairs, tree, window, keep_squares)
     stretches = split(chromosomes, PIXELS_PER_STRETCH // samples.width)
     for stretch, part in runner.map("Measuring", work, stretches):
         own = slice(stretch.offset, stretch.offset + stretch.n_bins)
         diamonds[..., own], usable[own] = part.diamonds, part.usable
         loops += part.loops
         squares += part.squares
-    steps = np.zeros(n_bins)
-    for one in chromosomes:
-        steps[one.offset : one.offset + one.n_bins] = copy_steps(samples.coverage_ratio(one), window)
+    steps, bin_reads = np.zeros(n_bins), np.zeros((len(copies), n_bins))
+    for chromosome in chromosomes:
+        own = slice(chromosome.offset, chromosome.offset + chromosome.n_bins)
+        steps[own] = copy_steps(samples.coverage_ratio(chromosome), window)
+        bin_reads[:, own] = [one.bin_reads(chromosome) for one in samples.maps]
+    counts = with_plain_coverage(Counts.joined(loops), pairs, tree, bin_reads)
     kept = np.concatenate(squares, axis=2)
-    return Measurements(Counts.joined(loops), kept, diamonds, usable, copies, chromosomes, window, steps)
+    return Measurements(counts, kept, diamonds, usable, copies, chromosomes, window, steps)
 
 
 def _measure_stretch(
     samples: Samples,
     copies: np.ndarray,
     pairs: np.ndarray,
+    tree: KDTree,
     window: int,
     keep_squares: bool,
     stretch: Stretch,
@@ -100,7 +109,8 @@ def _measure_stretch(
         all_squares.append([patches(b, first - rows.offset, second - first, REACH) for b in bands])
         diamonds.append([diamond_sums(band, window)[halo:-halo] for band in bands])
     squares = np.array(all_squares)
-    batches = np.array_split(squares, len(first) // LOOPS_AT_ONCE + 1, axis=2)
+    alone = squares * free_of_others(pairs[start:stop], tree)
+    batches = np.array_split(alone, len(first) // LOOPS_AT_ONCE + 1, axis=2)
     whole = diamond_sums(np.ones((window, 2 * window)), window)[-1]
     return _Part(
         [count_loops(batch, copies, samples.design) for batch in batches],

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from hicsr_plugin.call.options import CallOptions
 from hicsr_plugin.core.errors import InputError, StrPath, check_seed, optional_path
@@ -11,7 +12,7 @@ from hicsr_plugin.core.limits import MOST_DISTANCE_BINS
 from hicsr_plugin.tracks.files import TrackFile
 
 SMALLEST_WINDOW, LARGEST_WINDOW = 3, MOST_DISTANCE_BINS // 10
-FILES = ("loops",)
+FILES = ("loops", "tads", "genes", "motifs", "blacklist")
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,14 @@ class DiffOptions:
         max_distance: In bp; by default 200 bins, or that of the longest of ``loops``.
         window: The side of the insulation's diamond, in bp; by default 10 bins.
         fdr: The false discovery rate of the changed loops, and that of the changed boundaries.
+        tads: Domains or boundaries, to mark each loop as inside or outside a domain.
+        genes: Genes as GTF, GFF or BED, to name those at each anchor.
+        motifs: CTCF motifs with strands, to give each loop's orientation.
+        blacklist: Regions as BED. The bins that they touch are left out of every map.
         plot: A region to draw.
         plot_file: Its .png, .pdf or .svg; by default ``NAME.diff.png``.
+        plot_style: ``"square"`` or ``"triangle"``.
+        tracks: Files to draw beneath the plot, each as ``FILE`` or ``LABEL=FILE``.
         report: The .html page to write, or True for ``NAME.diff.html``.
         seed: The same seed gives the same results, on any number of threads.
         threads: By default the usable cores, up to 8.
@@ -43,8 +50,14 @@ class DiffOptions:
     max_distance: int | None = None
     window: int | None = None
     fdr: float = 0.1
+    tads: StrPath | None = None
+    genes: StrPath | None = None
+    motifs: StrPath | None = None
+    blacklist: StrPath | None = None
     plot: str | None = None
     plot_file: StrPath | None = None
+    plot_style: str = "square"
+    tracks: Sequence[StrPath] = ()
     report: StrPath | bool = False
     seed: int = 0
     threads: int | None = None
@@ -69,13 +82,19 @@ class DiffOptions:
         paths = {name: optional_path(f"file of {name}", getattr(self, name)) for name in FILES}
         return {name: TrackFile.named(path).path for name, path in paths.items() if path}
 
+    def record(self) -> dict[str, Any]:
+        """Return what a stored result says of the options."""
+        files = {name: str(path) for name, path in self.files.items()}
+        settings = {"paired": bool(self.paired), "fdr": float(self.fdr), "seed": int(self.seed)}
+        return settings | {"files": files}
+
     def window_bins(self, bin_size: int) -> int:
         """Return the window in bins, to the nearest one."""
         if self.window is None:
             return WINDOW_BINS
         if not SMALLEST_WINDOW * bin_size <= self.window <= LARGEST_WINDOW * bin_size:
             raise InputError(
-                f"with bins of {bin_size} bp, the window must lie between "
-                f"{SMALLEST_WINDOW * bin_size} and {LARGEST_WINDOW * bin_size} bp, not {self.window}"
+                f"with these bins the window must lie between {SMALLEST_WINDOW * bin_size} and "
+                f"{LARGEST_WINDOW * bin_size} bp, not {self.window}"
             )
         return round(self.window / bin_size)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from hicsr_plugin.core.errors import InputError, StrPath, listed
@@ -23,7 +22,7 @@ from hicsr_plugin.core.runner import running
 from hicsr_plugin.diff.agreement import Agreement
 from hicsr_plugin.diff.candidates import read_loops
 from hicsr_plugin.diff.changes import CLASSES
-from hicsr_plugin.diff.compare import Tested, compare
+from hicsr_plugin.diff.compare import Comparison, Tested, compare
 from hicsr_plugin.diff.measure import band_width
 from hicsr_plugin.diff.options import DiffOptions
 from hicsr_plugin.diff.samples import Design, Sample, Samples
@@ -33,6 +32,8 @@ from hicsr_plugin.io.outputs import atomic_outputs, output_path, run_record
 from hicsr_plugin.io.pool import open_maps, pooled
 from hicsr_plugin.io.write import write_intervals
 from hicsr_plugin.report.pictures import Pictures
+from hicsr_plugin.tracks.annotation import Annotation
+from hicsr_plugin.tracks.blacklist import Blacklist
 
 log = logging.getLogger(__name__)
 
@@ -77,40 +78,44 @@ def diff_maps(
     pool = pooled(maps)
     chromosomes, window = pool.genome.select(chosen.chromosomes), chosen.window_bins(pool.bin_size)
     require_memory(BYTES_PER_BIN * len(pool.bins) * len(maps), "use larger bins, or fewer maps")
-    given, distance = _loops_and_distance(pool, chromosomes, chosen)
     paths = _result_paths(output_path(maps[0], output, ".diff.bedpe"))
-    spans = map(Stretch.whole, chromosomes)
-    pictures = Pictures.plan(pool, spans, paths[3], chosen.plot, chosen.plot_file, chosen.report)
+    spans = [Stretch.whole(chromosome) for chromosome in chromosomes]
+    drawing = chosen.plot, chosen.plot_file, chosen.report, chosen.plot_style, chosen.tracks
+    pictures = Pictures.plan(pool, spans, paths[3], *drawing)
+    inputs = [*pool.files, *chosen.files.values(), *pictures.inputs]
 
     with (
-        atomic_outputs([*paths, *pictures.files], [*pool.files, *chosen.files.values()]) as files,
+        atomic_outputs([*paths, *pictures.files], inputs) as files,
         running(chosen.threads, chosen.progress, chosen.scheduler, pool.files) as runner,
     ):
+        blacklist = Blacklist.read(chosen.blacklist, pool.genome)
+        annotation = Annotation(pool.genome, chosen.tads, chosen.genes, spans, chosen.motifs)
+        given, distance = _loops_and_distance(pool, chromosomes, blacklist, chosen)
         width = band_width(distance, window)
         fitted = [Sample.fit(source, chromosomes, width, runner) for source in maps]
-        samples = Samples(fitted, design, width, np.zeros(len(pool.bins), bool))
+        samples = Samples(fitted, design, width, blacklist.mask(pool.genome))
         found = compare(
             samples, given, chosen.search, window, chosen.fdr, runner, bool(pictures.report)
         )
+
         loops, counts = loop_tables(found.loops, design, pool.bins, given)
+        loops = loops.assign(**annotation.mark(loops))
         boundaries = boundary_table(found.boundaries, design, pool.bins)
         for path, table in zip(files, (loops, boundaries, counts), strict=False):
             write_intervals(path, [table])
-
-        agreement = Agreement([found.loops.counts, found.boundaries.counts], design)
-        record = run_record("changes", pool, chosen.chromosomes, distance) | {
-            "window": window * pool.bin_size,
-            "fdr": float(chosen.fdr),
-            "seed": int(chosen.seed),
-            "paired": bool(design.paired),
-            "spread_is_assumed": not design.has_replicates,
-            "files": {name: str(path) for name, path in chosen.files.items()},
-            "maps": _map_records(samples, agreement),
-            "loops": _summary(found.loops, loops),
-            "boundaries": _summary(found.boundaries, boundaries),
-            "warnings": list(agreement.warnings([source.uri for source in maps])),
-        }
+        record = run_record("changes", pool, chosen.chromosomes, distance) | chosen.record()
+        record |= {"window": window * pool.bin_size, **_map_records(samples, found)}
+        record["loops"] = _summary(found.loops, loops)
+        record["boundaries"] = _summary(found.boundaries, boundaries)
+        record["annotation"] = _connections(loops, annotation)
         files[3].write_text(json.dumps(record, indent=2) + "\n")
+        if pictures.files:
+            from hicsr_plugin.diff.report import DiffPictures  # Matplotlib is slow to import.
+
+            drawn = DiffPictures(
+                pool, samples, found, loops, boundaries, annotation.domains, record
+            )
+            drawn.draw(pictures, files[len(paths) :])
     for text in record["warnings"]:
         log.warning("%s", text)
     bedpe, bed, tsv, record_file = paths
@@ -129,14 +134,14 @@ def diff_maps(
 
 
 def _loops_and_distance(
-    pool: ContactMap, chromosomes: Sequence[Chromosome], options: DiffOptions
+    pool: ContactMap, chromosomes: Sequence[Chromosome], blacklist: Blacklist, options: DiffOptions
 ) -> tuple[pd.DataFrame | None, int]:
     """Read the user's loops, if any, and return them with the longest distance in bins."""
     distance = distance_in_bins(pool.bin_size, chromosomes, options.max_distance, SHORTEST_LOOP)
     if options.loops is None:
         return None, distance
     longest = MOST_DISTANCE_BINS if options.max_distance is None else distance
-    given = read_loops(options.loops, pool.genome, chromosomes, longest)
+    given = read_loops(options.loops, pool.genome, chromosomes, longest, blacklist)
     return given, max(distance, int((given["bin2"] - given["bin1"]).max()))
 
 
@@ -152,19 +157,29 @@ def _result_paths(bedpe: Path) -> list[Path]:
     return [bedpe, *map(bedpe.with_name, names)]
 
 
-def _map_records(samples: Samples, agreement: Agreement) -> dict[str, Any]:
-    labels = samples.design.labels
-    return {
+def _map_records(samples: Samples, found: Comparison) -> dict[str, Any]:
+    """Describe each map, and how well they agree."""
+    design = samples.design
+    agreement = Agreement([found.loops.counts, found.boundaries.counts], design)
+    rows = zip(design.labels, samples.maps, agreement.differences().tolist(), strict=True)
+    maps = {
         label: {
             "input": one.source.uri,
             "reads": round(one.reads),
             "reads_per_contact": one.reads_per_contact,
-            "differences": dict(zip(labels, differences.tolist(), strict=True)),
+            "differences": dict(zip(design.labels, differences, strict=True)),
         }
-        for label, one, differences in zip(
-            labels, samples.maps, agreement.differences(), strict=True
-        )
+        for label, one, differences in rows
     }
+    warnings = list(agreement.warnings([one.source.uri for one in samples.maps]))
+    return {"spread_is_assumed": not design.has_replicates, "maps": maps, "warnings": warnings}
+
+
+def _connections(loops: pd.DataFrame, annotation: Annotation) -> dict[str, Any]:
+    """Sum up the annotation of all the loops, and of those that changed."""
+    groups = {"all": loops} | {name: loops[loops["change"] == name] for name in CLASSES[:2]}
+    summaries = {name: annotation.summary([rows]) for name, rows in groups.items() if len(rows)}
+    return {name: summary for name, summary in summaries.items() if summary}
 
 
 def _summary(tested: Tested, table: pd.DataFrame) -> dict[str, Any]:

@@ -33,6 +33,8 @@ class Sample:
     reads: float
     """Its reads at the distances of loops."""
     reads_per_contact: float
+    kept: float = 1.0
+    """The share of the reads that is left, if the map has been thinned."""
 
     @classmethod
     def fit(
@@ -53,12 +55,18 @@ class Sample:
         models = {one: fitted[own[one]] for one in chromosomes}
         return cls(source, own, models, float(reads), measure_duplication(fitted, runner).overall)
 
+    def bin_reads(self, chromosome: Chromosome) -> np.ndarray:
+        """Return about how many reads each bin's coverage was fitted to."""
+        model = self.models[chromosome].expected
+        per_bin = 2 * self.kept * model.decay[IGNORED_DIAGONALS:].sum(dtype=float)
+        return per_bin * model.coverage[: chromosome.n_bins]
+
     def thinned(self, share: float, width: int, seed: int) -> "Sample":
         """Keep a random share of the reads. The models stay, as only their shape is used."""
         # The seed depends on the reads, so that the order of the maps changes nothing.
         source = thinned(self.source, share, width, (seed << 48) + round(self.reads))
         copies = 1 + share * (self.reads_per_contact - 1)
-        return replace(self, source=source, reads=share * self.reads, reads_per_contact=copies)
+        return replace(self, source=source, reads_per_contact=copies, kept=share)
 
 
 @dataclass(frozen=True)
@@ -126,9 +134,9 @@ class Samples:
         ]
         return replace(self, maps=maps)
 
-    def pool(self, side: slice = slice(None)) -> ContactMap:
-        """Return the sum of all the maps' reads, or of one side's."""
-        return pooled([one.source for one in self.maps[side]], quiet=True)
+    def pool(self) -> ContactMap:
+        """Return the sum of all the maps' reads."""
+        return pooled([one.source for one in self.maps], quiet=True)
 
     def coverage_ratio(self, chromosome: Chromosome) -> np.ndarray:
         """Return each bin's log coverage in the target over the control, or NaN in a gap."""

@@ -20,8 +20,8 @@ PRIOR_PLACES = 3
 # Places are grouped by strength, in up to this many groups of at least this many.
 MOST_GROUPS, GROUP_SIZE = 4, 150
 ROUNDS = 200
-# The standard deviation of the mean log enrichment of all places, from library to library. The chr20
-# pair differs by less, but is only one pair. With replicates it weighs as one degree of freedom.
+# The standard deviation of the mean log enrichment of all places, from library to library. The two
+# of chr20 differ by less, but are only one pair. Beside replicates it has one degree of freedom.
 LIBRARY_SPREAD = 0.02
 
 

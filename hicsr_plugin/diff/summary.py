@@ -16,29 +16,18 @@ def summary_lines(record: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for kind in (LOOPS, BOUNDARIES):
         part = record[kind.plural]
         classes = ", ".join(f"{part[name]:,} {name}" for name in CLASSES)
-        yield (
-            kind.plural.capitalize(),
-            (f"{part['tested']:,} tested; in the target {classes} (FDR {record['fdr']:g})"),
-        )
+        text = f"{part['tested']:,} tested; in the target {classes} (FDR {record['fdr']:g})"
+        yield kind.plural.capitalize(), text
         if overall := part["overall"]:
-            low, high = overall["low_95"], overall["high_95"]
+            fold, low, high = overall["fold"], overall["low_95"], overall["high_95"]
             verdict = "lower" if high < 1 else "higher" if low > 1 else "no clear change"
-            yield (
-                f"Overall {kind.name} strength",
-                (
-                    f"{overall['fold']:.2f} times the control's (95% interval {low:.2f} to "
-                    f"{high:.2f}): {verdict}"
-                ),
-            )
+            text = f"{fold:.2f} times the control's (95% interval {low:.2f} to {high:.2f})"
+            yield f"Overall {kind.name} strength", f"{text}: {verdict}"
         if smallest := part["smallest_change"]:
-            yield (
-                f"Smallest change that a {kind.name}'s own reads could show",
-                (
-                    f"{smallest['typical']:.2f}-fold typically, and {smallest['best_tenth']:.2f}-fold "
-                    "in the best tenth"
-                ),
-            )
+            text = f"{smallest['typical']:.2f}-fold at the depth of a typical {kind.name}"
+            best = f"{smallest['best_tenth']:.2f}-fold in the deepest tenth"
+            yield f"Smallest visible {kind.name} change", f"{text}, and {best}"
         if part["spread"] and not record["spread_is_assumed"]:
-            yield f"Spread of a {kind.name} between replicates", f"{part['spread']:.0%}"
+            yield f"Spread of a {kind.name} in replicates", f"{part['spread']:.0%}"
     if record["spread_is_assumed"]:
         yield "No replicates", ASSUMED_SPREAD
