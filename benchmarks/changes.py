@@ -257,7 +257,7 @@ def _near(values: Any) -> np.ndarray:
     return maximum_filter1d(np.asarray(values), 2 * NEAR + 1)
 
 
-def _changed(found: Changes) -> dict[str, int]:
+def _changed(found: Changes) -> dict[str, Any]:
     tables = {"loops": found.loops, "boundaries": found.boundaries}
     return {
         f"{kind} {what}": np.count_nonzero(_signs(table)) if what == "changed" else len(table)

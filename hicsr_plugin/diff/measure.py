@@ -15,7 +15,7 @@ from hicsr_plugin.core.runner import Runner
 from hicsr_plugin.diff.boundaries import copy_steps, count_boundaries, find_boundaries
 from hicsr_plugin.diff.counts import Counts
 from hicsr_plugin.diff.loops import count_loops
-from hicsr_plugin.diff.neighbours import free_of_others, with_plain_coverage
+from hicsr_plugin.diff.neighbours import free_of_others, leverage, with_plain_coverage
 from hicsr_plugin.diff.samples import Samples
 from hicsr_plugin.diff.square import REACH
 
@@ -28,7 +28,8 @@ class _Part(NamedTuple):
     """What one stretch adds to the `Measurements`."""
 
     loops: list[Counts]
-    squares: list[np.ndarray]
+    leverages: np.ndarray
+    squares: np.ndarray
     diamonds: np.ndarray
     usable: np.ndarray
 
@@ -72,20 +73,21 @@ def measure(
     chromosomes, n_bins = list(samples.maps[0].models), len(samples.excluded)
     copies = np.array([one.reads_per_contact for one in samples.maps])
     diamonds, usable = np.zeros((len(copies), 2, n_bins)), np.zeros(n_bins)
-    loops, squares, tree = [], [], KDTree(pairs)
-    work = partial(_measure_stretch, samples, copies, pairs, tree, window, keep_squares)
+    loops, leverages, squares = [], [], []
+    work = partial(_measure_stretch, samples, copies, pairs, KDTree(pairs), window, keep_squares)
     stretches = split(chromosomes, PIXELS_PER_STRETCH // samples.width)
     for stretch, part in runner.map("Measuring", work, stretches):
         own = slice(stretch.offset, stretch.offset + stretch.n_bins)
         diamonds[..., own], usable[own] = part.diamonds, part.usable
         loops += part.loops
-        squares += part.squares
+        leverages.append(part.leverages)
+        squares.append(part.squares)
     steps, bin_reads = np.zeros(n_bins), np.zeros((len(copies), n_bins))
     for chromosome in chromosomes:
         own = slice(chromosome.offset, chromosome.offset + chromosome.n_bins)
         steps[own] = copy_steps(samples.coverage_ratio(chromosome), window)
         bin_reads[:, own] = [one.bin_reads(chromosome) for one in samples.maps]
-    counts = with_plain_coverage(Counts.joined(loops), pairs, tree, bin_reads)
+    counts = with_plain_coverage(Counts.joined(loops), pairs, np.concatenate(leverages), bin_reads)
     kept = np.concatenate(squares, axis=2)
     return Measurements(counts, kept, diamonds, usable, copies, chromosomes, window, steps)
 
@@ -114,7 +116,8 @@ def _measure_stretch(
     whole = diamond_sums(np.ones((window, 2 * window)), window)[-1]
     return _Part(
         [count_loops(batch, copies, samples.design) for batch in batches],
-        [samples.design.by_side(squares[:, :, : None if keep_squares else 0])],
+        leverage(alone[:, 1].sum(axis=0)),
+        samples.design.by_side(squares[:, :, : None if keep_squares else 0]),
         np.array(diamonds),
         diamond_sums(usable, window)[halo:-halo] / whole,
     )

@@ -32,7 +32,7 @@ def step_shift(reads: np.ndarray, even: np.ndarray) -> tuple[np.ndarray, np.ndar
     """
     parts = [_blocks(even * mask) + 1e-9 for mask in (CENTRE, RING)]
     (small, variance), (large, _) = (
-        _over_cuts(*(_blocks(values * mask) + HALF_READ for values in (reads, even)), parts)
+        _over_cuts(_blocks(reads * mask) + HALF_READ, _blocks(even * mask) + HALF_READ, parts)
         for mask in (OUTSIDE & ~STRIPES, OUTSIDE)
     )
     weight = large**4 / (large**4 + LARGE_SHIFT**4)
