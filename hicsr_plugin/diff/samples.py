@@ -20,6 +20,8 @@ from hicsr_plugin.io.thinned import thinned
 SIDES = ("target", "control")
 # If one side has more than this many times the other's reads, their pool shows mostly its loops.
 UNEVEN_DEPTHS = 1.5
+# The search for loops reads up to this many more diagonals than the test does.
+SPARE_DIAGONALS = 32
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Sample:
         cls, source: ContactMap, chromosomes: Sequence[Chromosome], width: int, runner: Runner
     ) -> "Sample":
         """Fit coverage and distance decay to a band of ``width`` diagonals."""
+        source = source.holding(width + SPARE_DIAGONALS)
         own = {one: source.genome.select([one.name])[0] for one in chromosomes}
         fitted = fit_map(source, list(own.values()), width, runner)
         reads = sum(
@@ -64,7 +67,9 @@ class Sample:
     def thinned(self, share: float, width: int, seed: int) -> "Sample":
         """Keep a random share of the reads. The models stay, as only their shape is used."""
         # The seed depends on the reads, so that the order of the maps changes nothing.
-        source = thinned(self.source, share, width, (seed << 48) + round(self.reads))
+        source = thinned(
+            self.source, share, width + SPARE_DIAGONALS, (seed << 48) + round(self.reads)
+        )
         copies = 1 + share * (self.reads_per_contact - 1)
         return replace(self, source=source, reads_per_contact=copies, kept=share)
 

@@ -4,7 +4,7 @@ import copy
 import logging
 import os
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from hicsr_plugin.core.errors import InputError
 from hicsr_plugin.core.genome import Chromosome, Genome
 from hicsr_plugin.core.tiles import Scale
 from hicsr_plugin.io.formats import H5Store
+from hicsr_plugin.io.held import BandReader, HeldBands
 from hicsr_plugin.io.locate import USUAL_BIN_SIZE, locate, reading
 from hicsr_plugin.io.merged import MergedStore, Term
 from hicsr_plugin.io.rows import REBIN, RowReader, Rows
@@ -33,6 +34,8 @@ SAMPLE_SHAPE, SAMPLED_CHROMOSOMES = (600, 64), 30
 # It needs this many 2 x 2 squares, each with this many reads.
 FEWEST_SQUARES, FEWEST_READS = 200, 4
 FEWEST_FOR_FACTOR = 50
+# A map that holds its band reads each row only once, so it needs only this small cache of them.
+SMALL_CACHE_BYTES = 24 * 2**20
 
 
 class ContactMap:
@@ -79,6 +82,7 @@ class ContactMap:
         fits_int32 = np.can_cast(self.store.columns[column], np.int32)
         self.count_dtype = np.dtype(("i4" if fits_int32 else "i8") if as_reads else "f4")
         self._reader = RowReader(self.store, self.uri, column, self.count_dtype, self.bin_size)
+        self._read_band: BandReader = partial(_band_of_rows, self._reader, self.count_dtype)
         self._require_counts()
         if as_reads and not self.is_enhanced:
             self._require_reads()
@@ -98,8 +102,17 @@ class ContactMap:
         store = MergedStore(bins, [Term(self.rows, self.chromosomes, factor)], is_whole)
         return self.view_of(store, self.bin_size * factor, self.count_factor if is_whole else 1)
 
-    def view_of(self, store: MergedStore, bin_size: int, count_factor: int) -> "ContactMap":
-        """Return a map that has this one's name and files, and reads its pixels from ``store``."""
+    def view_of(
+        self,
+        store: MergedStore,
+        bin_size: int,
+        count_factor: int,
+        read_band: BandReader | None = None,
+    ) -> "ContactMap":
+        """Return a map that has this one's name and files, and reads its pixels from ``store``.
+
+        ``read_band`` is a quicker way to the store's bands than through its rows, if there is one.
+        """
         view = copy.copy(self)
         view.store, view.bin_size, view.count_factor = store, bin_size, count_factor
         view.genome = Genome(store.bins, bin_size, self.uri, self.genome.cropped)
@@ -108,6 +121,15 @@ class ContactMap:
         view.is_enhanced, view.metadata = False, {}
         view.count_dtype = np.dtype("i8") if self.count_dtype.kind == "i" else self.count_dtype
         view._reader = RowReader(store, self.uri, "count", view.count_dtype, bin_size)
+        view._read_band = read_band or partial(_band_of_rows, view._reader, view.count_dtype)
+        return view
+
+    def holding(self, width: int) -> "ContactMap":
+        """Return this map of reads with a memory of its band, for a job that reads it often."""
+        view = copy.copy(self)
+        view._reader = self._reader.with_cache(SMALL_CACHE_BYTES)
+        read = partial(_band_of_rows, view._reader, self.count_dtype)
+        view._read_band = HeldBands(read, width, self.count_dtype)
         return view
 
     def rows(self, start: int, stop: int, width: int | None = None) -> Iterator[Rows]:
@@ -116,12 +138,7 @@ class ContactMap:
 
     def band(self, chromosome: Chromosome, start: int, stop: int, width: int) -> np.ndarray:
         """Read rows ``start`` to ``stop`` of a chromosome's band; rows past its ends are zero."""
-        band = np.zeros((stop - start, width), self.count_dtype)
-        top, end = chromosome.offset + start, chromosome.offset + chromosome.n_bins
-        last = min(chromosome.offset + stop, end)
-        for rows in self.rows(max(top, chromosome.offset), last, width):
-            _pixels.fill_band(*rows, end, band[rows.first - top : rows.stop - top])
-        return band
+        return self._read_band(chromosome, start, stop, width)
 
     def reads(self, chromosome: Chromosome, start: int, stop: int, width: int) -> np.ndarray:
         """Read a `band`, divided by the `count_factor`."""
@@ -239,6 +256,17 @@ class ContactMap:
             ):
                 return rough
         return np.nan
+
+
+def _band_of_rows(
+    reader: RowReader, dtype: np.dtype, chromosome: Chromosome, start: int, stop: int, width: int
+) -> np.ndarray:
+    band = np.zeros((stop - start, width), dtype)
+    top, end = chromosome.offset + start, chromosome.offset + chromosome.n_bins
+    last = min(chromosome.offset + stop, end)
+    for rows in reader.rows(max(top, chromosome.offset), last, width):
+        _pixels.fill_band(*rows, end, band[rows.first - top : rows.stop - top])
+    return band
 
 
 def roughness(band: np.ndarray) -> float:

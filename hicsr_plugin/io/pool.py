@@ -3,11 +3,13 @@
 import logging
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
+from hicsr_plugin.core.band import second_bins
 from hicsr_plugin.core.errors import InputError, StrPath, some
 from hicsr_plugin.core.genome import Chromosome, plain_name
 from hicsr_plugin.io.contact_map import ContactMap
@@ -92,11 +94,30 @@ def pooled(maps: Sequence[ContactMap], quiet: bool = False) -> ContactMap:
         Term(source.rows, own, divisor=source.count_factor)
         for source, own in zip(maps, owned, strict=True)
     ]
-    view = first.view_of(MergedStore(bins, terms), first.bin_size, count_factor=1)
+    members = {own[0].name: own for own in shared}
+    read_band = partial(_summed_band, maps, members)
+    view = first.view_of(MergedStore(bins, terms), first.bin_size, 1, read_band)
     view.files = list(dict.fromkeys(file for source in maps for file in source.files))
     view.uri = " + ".join(source.uri for source in maps)
     view.name = " + ".join(source.name for source in maps)
     return view
+
+
+def _summed_band(
+    maps: Sequence[ContactMap],
+    members: Mapping[str, Sequence[Chromosome]],
+    chromosome: Chromosome,
+    start: int,
+    stop: int,
+    width: int,
+) -> np.ndarray:
+    """Add up the maps' bands, which is quicker than to merge their rows."""
+    total = np.zeros((stop - start, width), np.int64)
+    for source, own in zip(maps, members[chromosome.name], strict=True):
+        total += source.reads(own, start, stop, width)
+    if stop + width > chromosome.n_bins:
+        total *= second_bins(*total.shape) + start < chromosome.n_bins
+    return total
 
 
 def _require_distinct(one: ContactMap, other: ContactMap) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,16 +49,28 @@ class Rows(NamedTuple):
 class RowReader:
     """One column of a store, as reads if ``dtype`` is whole. Threads can share it."""
 
-    def __init__(self, store: Store, uri: str, column: str, dtype: np.dtype, bin_size: int) -> None:
+    def __init__(
+        self,
+        store: Store,
+        uri: str,
+        column: str,
+        dtype: np.dtype,
+        bin_size: int,
+        cache_bytes: int = CACHE_BYTES,
+    ) -> None:
         """``uri`` and ``bin_size`` are for messages."""
-        self._arguments = store, uri, column, dtype, bin_size
-        self._store, self._uri, self._column, self._dtype, self._bin_size = self._arguments
-        self._cache: LRUCache[Any, Rows] = LRUCache(CACHE_BYTES, _size)
+        self._arguments = store, uri, column, dtype, bin_size, cache_bytes
+        self._store, self._uri, self._column, self._dtype, self._bin_size, _ = self._arguments
+        self._cache: LRUCache[Any, Rows] = LRUCache(cache_bytes, partial(_size, cache_bytes))
         self._condition = threading.Condition()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle without the cache."""
         return RowReader, self._arguments
+
+    def with_cache(self, cache_bytes: int) -> "RowReader":
+        """Return a reader of the same rows, with an empty cache of this size."""
+        return RowReader(*self._arguments[:-1], cache_bytes)
 
     def rows(self, start: int, stop: int, width: int | None) -> Iterator[Rows]:
         """Yield blocks of bounded size. Given a width, pixels off that band may be left out."""
@@ -125,6 +137,6 @@ class RowReader:
         return not difference.any()
 
 
-def _size(rows: Rows) -> int:
+def _size(cache_bytes: int, rows: Rows) -> int:
     """Let two blocks always fit: the largest are those that cost the most to read again."""
-    return min(rows.pointers.nbytes + rows.columns.nbytes + rows.values.nbytes, CACHE_BYTES // 3)
+    return min(rows.pointers.nbytes + rows.columns.nbytes + rows.values.nbytes, cache_bytes // 3)

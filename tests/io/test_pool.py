@@ -10,9 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hicsr_plugin import InputError
-from hicsr_plugin.io import merged
+from hicsr_plugin.io import held, merged
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.io.pool import open_maps, pooled
+from hicsr_plugin.io.thinned import thinned
 from tests.helpers import BIN_SIZE, as_h5, as_hic, write_cropped, write_matrix
 
 
@@ -64,6 +65,8 @@ def test_a_pool_matches_chromosomes_by_name_and_undoes_multiplied_counts(tmp_pat
         found = list(threads.map(band, [both] * 4, ["1", "2"] * 2))
     for name, reads in zip(["1", "2"] * 2, found, strict=True):
         assert np.array_equal(reads, band(one, name) + band(other, name))
+    for own in both.chromosomes:
+        assert both.cis_totals(own)[0] == band(both, own.name, own.n_bins).sum()
 
 
 def test_a_pool_of_cropped_maps_keeps_their_places(tmp_path):
@@ -74,6 +77,28 @@ def test_a_pool_of_cropped_maps_keeps_their_places(tmp_path):
     )
     wanted = band(early, "1", 1)[:27] + band(late, "1", 1)[:27]
     assert np.array_equal(band(pooled([late, early]), "1", 1)[:27], wanted)
+
+
+@given(st.integers(-9, 60), st.integers(0, 60), st.integers(1, 25))
+def test_a_held_band_is_the_files(genome, start, n_rows, width):
+    source = ContactMap(genome)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(held, "PIXELS_PER_TILE", 20 * 17)
+        view = pickle.loads(pickle.dumps(source.holding(20)))
+        for one in source.chromosomes * 2:
+            request = one, start, start + n_rows, width
+            assert np.array_equal(view.band(*request), source.band(*request))
+
+
+def test_a_thinned_map_keeps_the_same_reads_however_it_is_read(tmp_path):
+    source = ContactMap(random_map(tmp_path / "a.cool", {"chr1": 300}, times=2))
+    one, again, other = (thinned(source, 0.3, 40, seed) for seed in (1, 1, 2))
+    assert np.array_equal(band(again, "1", 7), band(one, "1")[:, :7])
+    assert np.array_equal(band(again, "1", 290)[:, :40], band(one, "1"))
+    assert (band(one, "1") <= band(source, "1")).all() and (
+        band(one, "1") != band(other, "1")
+    ).any()
+    assert band(one, "1").sum() / band(source, "1").sum() == pytest.approx(0.3, abs=0.015)
 
 
 def test_maps_that_cannot_be_pooled_are_refused(tmp_path):
