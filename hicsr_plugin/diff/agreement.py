@@ -11,7 +11,9 @@ from hicsr_plugin.diff.samples import SIDES, Design
 
 # A map looks swapped if it is nearer to the other side by this many standard errors, and its mean
 # squared difference from that side is at most this share of that from its own.
-SWAPPED_Z, SWAPPED_SHARE = 3, 0.5
+SWAPPED_Z, SWAPPED_SHARE = 4, 0.5
+# Its root mean square log difference from its own side must be at least this, too.
+SWAPPED_DIFFERENCE = 0.07
 FEWEST_PLACES = 20
 
 
@@ -59,7 +61,8 @@ class Agreement:
                 continue
             near, far = (np.mean([self._terms(one, k) for k in ks], axis=0) for ks in (across, own))
             error = (far - near).std() * np.sqrt(len(far))
-            if (far - near).sum() > max(SWAPPED_Z * error, (1 - SWAPPED_SHARE) * far.sum()):
+            least = max(SWAPPED_Z * error, (1 - SWAPPED_SHARE) * far.sum(), SWAPPED_DIFFERENCE**2)
+            if far.sum() - max(near.sum(), 0) > least:
                 yield (
                     f"{names[one]} is given as {SIDES[side]}, but is more like the "
                     f"{SIDES[1 - side]}; check that no samples were swapped"

@@ -70,7 +70,10 @@ def measure(
     samples: Samples, pairs: np.ndarray, window: int, runner: Runner, keep_squares: bool = False
 ) -> Measurements:
     """Measure the loops at these pairs of bins, which are in order of their first bin."""
-    chromosomes, n_bins = list(samples.maps[0].models), len(samples.excluded)
+    chromosomes, n_bins = (
+        _long_enough(list(samples.maps[0].models), pairs, window),
+        len(samples.excluded),
+    )
     copies = np.array([one.reads_per_contact for one in samples.maps])
     diamonds, usable = np.zeros((len(copies), 2, n_bins)), np.zeros(n_bins)
     loops, leverages, squares = [], [], []
@@ -90,6 +93,14 @@ def measure(
     counts = with_plain_coverage(Counts.joined(loops), pairs, np.concatenate(leverages), bin_reads)
     kept = np.concatenate(squares, axis=2)
     return Measurements(counts, kept, diamonds, usable, copies, chromosomes, window, steps)
+
+
+def _long_enough(chromosomes: list[Chromosome], pairs: np.ndarray, window: int) -> list[Chromosome]:
+    """Skip the contigs that hold no loop and no diamond, as a draft assembly has thousands."""
+    edges = [(one.offset, one.offset + one.n_bins) for one in chromosomes]
+    has_loops = np.diff(pairs[:, 0].searchsorted(edges)).ravel()
+    kept = [one for one, n in zip(chromosomes, has_loops, strict=True) if n or one.n_bins > window]
+    return kept or chromosomes[:1]
 
 
 def _measure_stretch(

@@ -23,6 +23,9 @@ TILTS = np.tanh(CENTRES / 0.3)
 UNCHANGED_PLACES, OTHER_PLACES = 10.0, 0.1
 # The prior standard deviation of a clue's effect on the log odds, for one standard deviation of it.
 CLUE_SPREAD = 0.7
+# However strong its clues, a place keeps this prior chance of being unchanged. So none is called
+# without evidence in its own reads. Chosen on the real training maps, and on random parts of them.
+DOUBT = 0.2
 
 
 def fit_prior(likelihood: np.ndarray, signed: np.ndarray, unsigned: np.ndarray) -> np.ndarray:
@@ -49,7 +52,8 @@ def fit_prior(likelihood: np.ndarray, signed: np.ndarray, unsigned: np.ndarray) 
         return effects @ effects / (2 * CLUE_SPREAD**2) - value, -gradient
 
     start = np.r_[np.log(imagined) / 2, np.zeros(len(signed) + len(unsigned))]
-    return weights(minimize(loss, start, jac=True, method="L-BFGS-B").x) @ COMPONENTS
+    fitted = weights(minimize(loss, start, jac=True, method="L-BFGS-B").x)
+    return ((1 - DOUBT) * fitted + DOUBT * (CENTRES == 0)) @ COMPONENTS
 
 
 def _standardised(clues: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hicsr_plugin.diff.compare import Tested
+from hicsr_plugin.diff.counts import HALF_READ
 from hicsr_plugin.diff.samples import SIDES, Design
 from hicsr_plugin.io.write import anchor_table
 from hicsr_plugin.tracks.intervals import BEDPE
@@ -43,6 +44,10 @@ def boundary_table(boundaries: Tested, design: Design, bins: pd.DataFrame) -> pd
 
 
 def _figures(tested: Tested, design: Design) -> pd.DataFrame:
-    strengths = tested.counts.enrichment(design) ** tested.kind.sign
+    counts = tested.counts
+    reads, background = (
+        design.by_side(one) + HALF_READ for one in (counts.centre, counts.background)
+    )
+    strengths = (reads / background) ** tested.kind.sign
     named = {f"strength_{side}": one for side, one in zip(SIDES, strengths, strict=True)}
     return tested.table[FIGURES].assign(**named)
