@@ -85,7 +85,9 @@ def classify(
     return table, float(np.sqrt((chances @ SPREADS**2).mean()))
 
 
-def overall_change(counts: Counts, design: Design, kind: Kind) -> dict[str, float] | None:
+def overall_change(
+    counts: Counts, design: Design, kind: Kind, probability: np.ndarray | float = 1.0
+) -> dict[str, float] | None:
     """Return the mean fold of all places, with its 95% interval, or None if they are too few.
 
     It is the one log fold at which the weighted differences between the target's reads and their
@@ -99,8 +101,8 @@ def overall_change(counts: Counts, design: Design, kind: Kind) -> dict[str, floa
     total, odds = reads.sum(axis=0), np.log(background[0] / background[1]) + counts.shift
     if not reads.sum(axis=1).all():
         return None
-    # These weights keep a few deep places from deciding alone.
-    weights = 1 / (1 + USUAL_CHANGE**2 * total * expit(odds) * expit(-odds))
+    # These weights keep a few deep places from deciding alone, and doubtful ones from diluting it.
+    weights = probability / (1 + USUAL_CHANGE**2 * total * expit(odds) * expit(-odds))
 
     def differences(fold: float) -> np.ndarray:
         return weights * (reads[0] - total * expit(odds + fold))

@@ -117,8 +117,9 @@ def _test(
     chosen = places.iloc[rows].reset_index(drop=True)
     figures, spread = classify(counts[rows], design, kind, fdr, chosen)
     fair = testable & in_even if (testable & in_even).any() else testable
+    probability = places[fair].get("probability", 1.0)
     summary = {
-        "overall": overall_change(counts[fair], design, kind),
+        "overall": overall_change(counts[fair], design, kind, np.asarray(probability)),
         "smallest_change": smallest_change(figures["standard_error"], kind),
         "spread": spread,
     }

@@ -6,17 +6,22 @@ from scipy.spatial import KDTree
 
 from hicsr_plugin.diff.counts import HALF_READ, Counts
 from hicsr_plugin.diff.samples import Design
-from hicsr_plugin.diff.square import CENTRE, HALO, OUTSIDE, RING, RING_END, STRIPES
+from hicsr_plugin.diff.square import CENTRE, HALO, OUTSIDE, PEAK, RING, RING_END, STRIPES
 from hicsr_plugin.diff.steps import step_shift
 
 # Noisy log folds are shrunk as if real ones had this standard deviation.
 USUAL_CHANGE = 0.2
+# The same for a neighbour, which matters only if it has changed much.
+NEIGHBOUR_CHANGE = 0.4
 
 
-def count_loops(squares: np.ndarray, copies: np.ndarray, design: Design) -> Counts:
+def count_loops(
+    squares: np.ndarray, free: np.ndarray, copies: np.ndarray, design: Design
+) -> Counts:
     """Sum the squares, which are indexed by map, counts or expected counts, loop, row and column.
 
-    ``copies`` is each map's reads for one contact.
+    ``free`` masks the pixels that no other loop fills. ``copies`` is each map's reads for one
+    contact.
     """
     (centre, centre_expected), (around, around_expected) = (
         _sums(squares, mask).swapaxes(0, 1) for mask in (CENTRE, RING)
@@ -29,10 +34,12 @@ def count_loops(squares: np.ndarray, copies: np.ndarray, design: Design) -> Coun
     excess = _excess_variance(reads, even)
     reads, even = reads / excess[:, None, None], even / excess[:, None, None]
     clues = [
+        _contrast(reads, even, PEAK, CENTRE & ~PEAK),
         _contrast(reads, even, HALO, CENTRE | RING),
         _contrast(reads, even, STRIPES, OUTSIDE & ~STRIPES),
     ]
-    shift, variance = step_shift(reads, even)
+    shift, variance = step_shift(reads * free, even * free)
+    shift += _neighbour_shift(reads, even, free)
     return Counts(centre, around, share, np.outer(copies, excess), shift, variance, np.array(clues))
 
 
@@ -48,8 +55,21 @@ def anchor_clue(pairs: np.ndarray, folds: np.ndarray, variances: np.ndarray) -> 
     return links @ (weights * folds) / (links @ weights + 1 / USUAL_CHANGE**2)
 
 
+def _neighbour_shift(reads: np.ndarray, even: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Return how much of each loop's log fold is due to a change of other loops in its ring.
+
+    It only ever lessens a fold, so a change must hold both with those loops and without them.
+    """
+    own, _ = _log_fold(reads, even, CENTRE, RING)
+    shift, _ = _log_fold(reads, even, RING & free, RING)
+    _, noise = _log_fold(reads, even, RING & free, RING & ~free)
+    shift *= NEIGHBOUR_CHANGE**2 / (NEIGHBOUR_CHANGE**2 + noise)
+    return shift.clip(np.minimum(own, 0), np.maximum(own, 0))
+
+
 def _sums(squares: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    return squares[..., mask].sum(axis=-1, dtype=float)
+    """Sum each square's pixels in a mask, which may differ from loop to loop."""
+    return np.einsum("...ij,...ij", squares, mask, dtype=float)
 
 
 def _shared_evenly(reads: np.ndarray, expected: np.ndarray) -> np.ndarray:
@@ -85,10 +105,17 @@ def _contrast(
     reads: np.ndarray, even: np.ndarray, part: np.ndarray, rest: np.ndarray
 ) -> np.ndarray:
     """Return the shrunken log fold of some pixels of each square over some others."""
+    fold, noise = _log_fold(reads, even, part, rest)
+    return fold * USUAL_CHANGE**2 / (USUAL_CHANGE**2 + noise)
+
+
+def _log_fold(
+    reads: np.ndarray, even: np.ndarray, part: np.ndarray, rest: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the target's log fold in some pixels over some others, and its variance."""
     seen, due = (
         np.stack([_sums(values, mask) for mask in (part, rest)]) + HALF_READ
         for values in (reads, even)
     )
     logs = np.log(seen / due)
-    fold, noise = logs[0, 0] - logs[0, 1] - logs[1, 0] + logs[1, 1], (1 / due).sum(axis=(0, 1))
-    return fold * USUAL_CHANGE**2 / (USUAL_CHANGE**2 + noise)
+    return logs[0, 0] - logs[0, 1] - logs[1, 0] + logs[1, 1], (1 / due).sum(axis=(0, 1))

@@ -122,12 +122,12 @@ def _measure_stretch(
         all_squares.append([patches(b, first - rows.offset, second - first, REACH) for b in bands])
         diamonds.append([diamond_sums(band, window)[halo:-halo] for band in bands])
     squares = np.array(all_squares)
-    alone = squares * free_of_others(pairs[start:stop], tree)
-    batches = np.array_split(alone, len(first) // LOOPS_AT_ONCE + 1, axis=2)
+    free = free_of_others(pairs[start:stop], tree)
+    batches = np.array_split(np.arange(len(first)), len(first) // LOOPS_AT_ONCE + 1)
     whole = diamond_sums(np.ones((window, 2 * window)), window)[-1]
     return _Part(
-        [count_loops(batch, copies, samples.design) for batch in batches],
-        leverage(alone[:, 1].sum(axis=0)),
+        [count_loops(squares[:, :, own], free[own], copies, samples.design) for own in batches],
+        leverage(squares[:, 1].sum(axis=0)),
         samples.design.by_side(squares[:, :, : None if keep_squares else 0]),
         np.array(diamonds),
         diamond_sums(usable, window)[halo:-halo] / whole,

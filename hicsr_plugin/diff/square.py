@@ -9,4 +9,5 @@ _DOWN, _ACROSS = np.abs(np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1])
 _APART = np.maximum(_DOWN, _ACROSS)
 CENTRE, OUTSIDE = _APART <= 1, _APART >= RING_START
 RING, HALO = OUTSIDE & (_APART <= RING_END), ~CENTRE & ~OUTSIDE
+PEAK = _APART == 0
 STRIPES = OUTSIDE & (np.minimum(_DOWN, _ACROSS) <= 1)

@@ -80,6 +80,21 @@ def test_depth_and_copy_number_alone_change_nothing(diff, tmp_path):
     )
 
 
+def test_a_loops_gain_is_not_taken_for_coverage(saved, tmp_path):
+    distances = np.abs(np.subtract.outer(*[np.arange(300)] * 2))
+    control = 2e5 / (1 + distances) * (distances < 80)
+    target, rng = control.copy(), np.random.default_rng(0)
+    target[99:102, 111:114] *= 12
+    paths = [
+        write_matrix(tmp_path / f"{k}.cool", rng.poisson(rates), {"chr1": 300})
+        for k, rates in enumerate((target, control))
+    ]
+    rows = [f"chr1\t1000000\t1010000\tchr1\t{n}0000\t{n + 1}0000\n" for n in (112, 150)]
+    loops = diff_maps(*paths, loops=saved("own.bedpe", "".join(rows))).loops
+    assert loops["change"].tolist() == ["stronger", "unchanged"]
+    assert 2 ** loops["log2_fold"][0] == pytest.approx(12, rel=0.2)
+
+
 def test_swapped_sides_and_other_threads_give_mirrored_results(diff):
     one, other = diff(threads=1), diff("wt1", "ko1", threads=3)
     for kind in ("loops", "boundaries"):

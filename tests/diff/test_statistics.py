@@ -7,12 +7,14 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial import KDTree
 
 from hicsr_plugin.diff.agreement import Agreement
 from hicsr_plugin.diff.boundaries import copy_steps
 from hicsr_plugin.diff.changes import LOOPS, classify, overall_change
 from hicsr_plugin.diff.counts import Counts
 from hicsr_plugin.diff.loops import anchor_clue, count_loops
+from hicsr_plugin.diff.neighbours import free_of_others
 from hicsr_plugin.diff.samples import Design
 from hicsr_plugin.diff.square import CENTRE, REACH
 
@@ -101,13 +103,13 @@ def test_swapping_the_sides_mirrors_every_result(n_target, n_control, n, log_dep
     assert one["log2_fold"].between(one["log2_fold_low"], one["log2_fold_high"], "neither").all()
 
 
-def squares_with(factor, n=200):
+def squares_with(factor, free=CENTRE | True, n=200):
     """Draw loops in two maps, with the first map's rates multiplied by a square of factors."""
     expected = np.full((2, n, *CENTRE.shape), 30.0)
     rates = expected * (1 + CENTRE)
     rates[0] *= factor
     squares = np.stack([np.random.default_rng(0).poisson(rates), expected], axis=1)
-    return count_loops(squares, np.ones(2), Design(1, 1))
+    return count_loops(squares, np.tile(free, (n, 1, 1)), np.ones(2), Design(1, 1))
 
 
 @pytest.mark.parametrize(("inset", "fold"), [(0, 2), (0, 0.4), (1, 6)])
@@ -119,6 +121,18 @@ def test_a_changed_domain_does_not_pass_for_a_changed_loop(inset, fold):
     assert np.count_nonzero(verdicts(counts, design)[0]["sign"]) <= 2
     with_loop = squares_with(np.where(CENTRE, 4, 1) * factor)
     assert (verdicts(with_loop, design)[0]["change"] == "stronger").mean() > 0.9
+
+
+def test_a_neighbour_that_gains_does_not_make_a_loop_lose():
+    factor, design = np.ones(CENTRE.shape), Design(1, 1)
+    factor[REACH - 1 : REACH + 2, REACH + 4 : REACH + 7] = 10
+    pairs = np.array([[50, 90], [50, 95], [50, 91]])
+    unknown, known = (
+        squares_with(factor),
+        squares_with(factor, free_of_others(pairs, KDTree(pairs))[0]),
+    )
+    assert (verdicts(unknown, design)[0]["change"] == "weaker").mean() > 0.5
+    assert (verdicts(known, design)[0]["change"] == "unchanged").mean() > 0.9
 
 
 def test_pixels_that_differ_at_random_lessen_the_weight_of_their_reads():
