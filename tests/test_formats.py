@@ -104,7 +104,7 @@ def test_named_resolutions_are_each_enhanced_from_their_own_reads(mcool, tmp_pat
 
 def test_each_resolution_is_searched_into_files_of_its_own(mcool, calls, tmp_path):
     call.main(["-m", str(mcool), "--resolutions", "10000", "50000"])
-    assert [n for n in names(tmp_path) if "bedpe" in n] == [
+    assert [n for n in names(tmp_path) if n.endswith("calls.bedpe")] == [
         f"in.{k}0000.calls.bedpe" for k in (1, 5)
     ]
     assert (tmp_path / "in.10000.calls.bedpe").read_text() == calls.bedpe.read_text()
@@ -133,6 +133,8 @@ ODD = {
     "manycontigs.cool": (1, "contig0000"),
     "tadlib_group_10000.cool": (10_000, "21"),
 }
+# These are too shallow for their own bins.
+SEARCHED_AT = {"captureHiC_1kb_float_dtype.cool": 5000, "manycontigs.cool": 8}
 
 
 @pytest.mark.parametrize("name", ODD)
@@ -152,12 +154,8 @@ def test_files_as_other_programs_write_them(shared, name, tmp_path):
     else:
         reads = cooler.Cooler(source.uri).pixels()["count"][:].sum()
     assert written.binsize == outcome[0] and written.pixels()["observed"][:].sum() == reads
-    assert (
-        call_loops(uri, tmp_path / "a.bedpe", chromosomes=outcome[1:], iterations=40).fit[
-            "bin_size"
-        ]
-        == outcome[0]
-    )
+    fit = call_loops(uri, tmp_path / "a.bedpe", chromosomes=outcome[1:], iterations=40).fit
+    assert fit["bin_size"] == SEARCHED_AT.get(name, outcome[0])
 
 
 def test_a_cropped_map_gives_the_results_of_the_whole_one(tmp_path):

@@ -51,7 +51,8 @@ def test_results_are_the_same(reference, tmp_path_factory, order, threads, stret
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("hicsr_plugin.networks.enhancer.PIXELS_PER_STRETCH", 0)
         patch.setattr("hicsr_plugin.networks.enhancer.SHORTEST_STRETCH", stretch)
-        patch.setattr("hicsr_plugin.call.loops.PIXELS_PER_PART", 227 * part)
+        patch.setattr("hicsr_plugin.call.foci.PIXELS_PER_PART", 227 * part)
+        patch.setattr("hicsr_plugin.call.foci.stretch_length", lambda _: stretch)
         patch.setattr("hicsr_plugin.core.fitted.PIXELS_PER_STRETCH", 240 * part)
         patch.setattr("hicsr_plugin.call.contacts.CALLS_PER_PART", part)
         found = results(tmp_path_factory.mktemp("changed"), order, threads)

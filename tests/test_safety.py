@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -71,7 +72,7 @@ def test_too_many_pixels_are_refused_with_their_size_and_the_way_out(tmp_path):
     cooler.create_cooler(
         str(tmp_path / "a.cool"), bins, {"bin1_id": [0], "bin2_id": [1], "count": [1]}
     )
-    for function in (enhance_map, call_loops, call_contacts):
+    for function in (enhance_map, partial(call_loops, resolution=100), call_contacts):
         with pytest.raises(InputError, match=r"2,000 GB.*--maxDistance"):
             function(tmp_path / "a.cool", max_distance=10**8)
     assert names(tmp_path) == ["a.cool"]

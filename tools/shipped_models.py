@@ -10,7 +10,6 @@ After retraining the default generator, run: python -m tools.shipped_models.
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,42 +17,23 @@ from typing import Any
 import numpy as np
 from scipy.stats import poisson
 
+from hicsr_plugin.call import evidence
 from hicsr_plugin.call.design import Design
-from hicsr_plugin.call.foci import (
-    EXTRA_DIAGONALS,
-    HALO,
-    Candidates,
-    find_candidates,
-    read_with_halo,
-    sample_dispersion,
-)
-from hicsr_plugin.call.loop_model import LEAST_LOG_ODDS, LOOP_ENHANCER, context_inputs
-from hicsr_plugin.call.loops import GAMMA
-from hicsr_plugin.core.background import fit_duplication
+from hicsr_plugin.call.loop_model import LOOP_MODEL, LoopModel
+from hicsr_plugin.call.posterior import GAMMA, Labelled
+from hicsr_plugin.call.search import Search
+from hicsr_plugin.core.background import Dispersion
 from hicsr_plugin.core.band import outer, second_bins
 from hicsr_plugin.core.fitted import FittedChromosome
 from hicsr_plugin.core.genome import Chromosome, Stretch
 from hicsr_plugin.mixture.model import Parameters
 from hicsr_plugin.networks.device import start_backend
-from hicsr_plugin.networks.enhancer import WINDOW_WIDTH, Enhancer, working_width
+from hicsr_plugin.networks.enhancer import WINDOW_WIDTH, Enhancer
 from hicsr_plugin.networks.files import DEFAULT_MODEL, ModelFile
 
 BIN_SIZE = 10_000
 PROBE_BINS = 500
 PROBE_MIXTURE = Parameters.one(np.log([[0.9, 1], [1.8, 1]]), (0, -0.15), GAMMA, tau=0.001)
-
-
-def search_band(counts: np.ndarray, parameters: Parameters, key: int) -> Candidates:
-    """Find the foci of a chromosome in memory, by the steps that `find_loops` takes."""
-    (n_bins, width), stretch = counts.shape, Stretch.whole(Chromosome("", 0, len(counts)))
-    fitted = FittedChromosome.from_band(
-        np.pad(counts, ((0, 0), (0, working_width(width - 1) - width)))
-    )
-    sample = [read_with_halo(fitted, stretch, width)]
-    fitted = replace(fitted, reads_per_contact=fit_duplication(sample).overall)
-    enhanced = _enhancer(LOOP_ENHANCER).estimate(fitted, -HALO, n_bins + HALO)[:, :width]
-    dispersion, design = sample_dispersion(sample), Design(BIN_SIZE)
-    return find_candidates(fitted, stretch, enhanced, dispersion, design, parameters, key)
 
 
 def enhancer_dependencies() -> dict[str, list[float]]:
@@ -68,18 +48,24 @@ def enhancer_dependencies() -> dict[str, list[float]]:
     }
 
 
-def loop_model_dependencies() -> dict[str, Any]:
-    """Name the loop model's generator, and sum up each step up to the networks' inputs."""
-    foci, shapes, probabilities, _ = search_band(
-        _probe_map(201 + EXTRA_DIAGONALS), PROBE_MIXTURE, 0
+def loop_model_dependencies(path: Path = LOOP_MODEL) -> dict[str, Any]:
+    """Sum up the loop network's inputs and output, and the posterior that is weighed with it."""
+    counts = _probe_map(WINDOW_WIDTH)
+    fitted, stretch = (
+        FittedChromosome.from_band(counts),
+        Stretch.whole(Chromosome("", 0, PROBE_BINS)),
     )
-    foci["log_odds"] = np.linspace(LEAST_LOG_ODDS, 8, len(foci))
+    inputs = evidence.Inputs.of(counts, fitted.expected, 1, BIN_SIZE)
+    ((_, verdict),) = LoopModel.read(path).verdicts([(fitted, stretch)], 100, BIN_SIZE)
+    peaks = evidence.loop_peaks(verdict.log_odds, verdict.present)
+    spans, chromosomes = {stretch.chromosome: stretch}, {stretch.chromosome: fitted}
+    search = Search(spans, range(5, 101), chromosomes, Design(BIN_SIZE), 0, [], np.zeros(0))
+    labelled = Labelled.of(search, stretch, Dispersion(), PROBE_MIXTURE)
     return {
-        "enhancer": _sha256(LOOP_ENHANCER),
-        "labels": _summary(probabilities[1]),
-        "foci": [len(foci), *_summary(foci["expected"])],
-        "shape_inputs": _summary(shapes),
-        "context_inputs": _summary(context_inputs(foci, PROBE_BINS)),
+        "inputs": _summary(inputs.expected),
+        "network": _summary(verdict.log_odds[verdict.present]),
+        "peaks": _summary(np.sort(verdict.log_odds[(*peaks, evidence.NEAR)])[-5:]),
+        "posterior": _summary(labelled.probabilities[1]),
     }
 
 

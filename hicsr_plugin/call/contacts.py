@@ -1,6 +1,7 @@
 """Search a map for every pixel that is enriched over its distance and biases, as ZipHiC does."""
 
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,11 +13,12 @@ import pandas as pd
 from scipy.special import betainc, gammainc
 
 from hicsr_plugin.call.design import Design, PixelBlock
+from hicsr_plugin.call.options import CallOptions, read_spans
 from hicsr_plugin.call.search import LEAST_STORED, Findings, Job, Search, fit_to_sample, searchable
 from hicsr_plugin.call.table import LEAST_LISTED, q_values
 from hicsr_plugin.core.band import Pixels, band_pixels
 from hicsr_plugin.core.decay import wrapped
-from hicsr_plugin.core.errors import InputError
+from hicsr_plugin.core.errors import InputError, StrPath
 from hicsr_plugin.core.expected import IGNORED_DIAGONALS, Expected, Tally
 from hicsr_plugin.core.fitted import SHORT_BINS, FittedChromosome, fit_groups, tally_map
 from hicsr_plugin.core.genome import Chromosome, Stretch
@@ -24,10 +26,14 @@ from hicsr_plugin.core.limits import bins_within, readable_size
 from hicsr_plugin.core.outliers import add_outliers
 from hicsr_plugin.core.runner import Runner
 from hicsr_plugin.core.sample import measure_duplication
+from hicsr_plugin.io.contact_map import ContactMap
+from hicsr_plugin.io.pool import open_maps, pooled
 from hicsr_plugin.io.write import compressible
 from hicsr_plugin.mixture.fit import Fit
 from hicsr_plugin.mixture.model import Lattice, label_probabilities
 from hicsr_plugin.mixture.settings import FEWEST_DRAWS, Settings
+
+log = logging.getLogger(__name__)
 
 SAMPLE_PIXELS = 80_000
 MOST_DISTANCE_BINS, MOST_PIXELS = 150_000, 2e10
@@ -51,8 +57,9 @@ FOUND = ["bin1", "bin2", "pvalue", "observed", "expected", "probability"]
 Tallies = dict[Chromosome, Tally]
 
 
-def find_contacts(job: Job, store: Callable[[Pixels], None]) -> Findings:
+def find_contacts(jobs: Sequence[Job], store: Callable[[Pixels], None]) -> Findings:
     """Find the contacts, and hand each pixel's probability of being signal to ``store``."""
+    (job,) = jobs
     runner, width = job.runner, job.distances.stop
     widths = {one: min(width, max(one.n_bins, SHORT_BINS)) for one in job.spans}
     tallies, outliers = tally_map(job.source, widths, runner)
@@ -61,6 +68,11 @@ def find_contacts(job: Job, store: Callable[[Pixels], None]) -> Findings:
         one: FittedChromosome(partial(job.source.reads, one), expected[one], outliers[one])
         for one in job.spans
     }
+    weights = [one.expected.weights for one in chromosomes.values()]
+    if count := sum(int((bins < 1).sum()) for bins in weights if bins is not None):
+        log.info(
+            "Bins not searched, as they hold over ten times their neighbours' reads: %d", count
+        )
     search = Search.of(job, chromosomes)
 
     duplication = measure_duplication(chromosomes, runner)
@@ -86,8 +98,15 @@ def find_contacts(job: Job, store: Callable[[Pixels], None]) -> Findings:
     )
 
 
-def distances(bin_size: int, spans: list[Stretch], max_distance: int | None) -> range:
+def open_level(matrices: Sequence[StrPath], options: CallOptions) -> list[ContactMap]:
+    """Return the sum of the maps at the one bin size that is searched for contacts."""
+    return [pooled(open_maps(matrices, options.resolution))]
+
+
+def distances(levels: Sequence[ContactMap], options: CallOptions) -> list[range]:
     """Return the diagonals to search, by default all but the first two, or refuse so many."""
+    genome, bin_size, max_distance = levels[0].genome, levels[0].bin_size, options.max_distance
+    spans = map(genome.without_padding, read_spans(genome, options).values())
     sizes = np.array([span.n_bins for span in spans], float)
     distance = max(int(sizes.max(initial=0)) - 1, IGNORED_DIAGONALS)
     if max_distance is not None:
@@ -100,7 +119,7 @@ def distances(bin_size: int, spans: list[Stretch], max_distance: int | None) -> 
             f"up to {distance:,} bins apart, and the limits are {MOST_PIXELS:.0g} and "
             f"{MOST_DISTANCE_BINS:,}; give --maxDistance, fewer --chromosomes or larger bins"
         )
-    return range(IGNORED_DIAGONALS, distance + 1)
+    return [range(IGNORED_DIAGONALS, distance + 1)]
 
 
 def memory(distance: int) -> float:

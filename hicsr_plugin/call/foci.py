@@ -1,201 +1,171 @@
-"""Find the foci of one stretch: peaks above their local background, which may be loops."""
+"""Search a map at one bin size: its foci, each with its probability of being a loop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betainc
+import pandas as pd
+from scipy.special import expit
 
-from hicsr_plugin.call.design import Design, PixelBlock
-from hicsr_plugin.call.loop_model import shape_inputs
-from hicsr_plugin.core.background import (
-    BACKGROUND_REACH,
-    Dispersion,
-    LocalBackground,
-    fit_dispersion,
+from hicsr_plugin.call import posterior
+from hicsr_plugin.call.evidence import JUNCTION, NEAR, junction_peaks, loop_peaks
+from hicsr_plugin.call.loop_model import (
+    CONTEXT,
+    EXTRA_DIAGONALS,
+    LoopModel,
+    Verdict,
+    loop_probabilities,
 )
-from hicsr_plugin.core.band import patches
-from hicsr_plugin.core.fitted import FittedChromosome
-from hicsr_plugin.core.genome import Stretch
-from hicsr_plugin.core.limits import SHORTEST_LOOP
-from hicsr_plugin.mixture.model import NOISE, Parameters, label_probabilities
+from hicsr_plugin.call.posterior import Labelled, fit_mixture_to_foci
+from hicsr_plugin.call.search import LEAST_STORED, Job, Search
+from hicsr_plugin.core.background import Dispersion
+from hicsr_plugin.core.band import Pixels, band_pixels
+from hicsr_plugin.core.fitted import fit_map
+from hicsr_plugin.core.genome import Chromosome, Stretch
+from hicsr_plugin.core.limits import DEFAULT_DISTANCE_BINS
+from hicsr_plugin.core.sample import measure_duplication
+from hicsr_plugin.io.write import compressible
+from hicsr_plugin.mixture.fit import Fit
+from hicsr_plugin.networks.device import start_backend
+from hicsr_plugin.networks.enhancer import working_width
 
-# Labels are sampled a little past the distances tested, so that a focus at the edge is whole.
-LATTICE_MARGIN = 2
-# The diagonals that are read beyond the last one tested.
-EXTRA_DIAGONALS = 2 * BACKGROUND_REACH + LATTICE_MARGIN
-# Of two peaks within this many bins, only the higher is a focus.
-SEPARATION = 2
-# Rows that are read at each end of a stretch: enough for the background, and as many again so
-# that labels do not depend on where the stretch was cut.
-HALO = 2 * BACKGROUND_REACH + SEPARATION
-LABEL_BURN_IN, LABEL_SWEEPS = 30, 50
+# The network is run on stretches of about this many pixels, and of at least this many rows.
+PIXELS_PER_STRETCH, SHORTEST_STRETCH = 900_000, 1024
+# The memory allowed for each pixel of such a stretch.
+BYTES_PER_PIXEL = 150
+# Labels are sampled in parts of this size, which fit in a processor's cache.
+PIXELS_PER_PART = 250_000
 
-# The next five were chosen on simulated maps and on the real training maps.
-# A pixel can be a focus if its probability of not being noise is at least this.
-LEAST_PROBABILITY = 0.07
-# The weight of each pixel in a focus's 3 x 3 block.
-WEIGHTS = np.outer([0.7, 1.0, 0.7], [0.7, 1.0, 0.7]).ravel()
-# The relative error that a local background has, however many reads it rests on.
-BACKGROUND_ERROR = 0.08
-# The largest p-value that a block may have without its brightest pixel.
-SUPPORT_P = 0.2
-# How far a block must stand above its background in the enhanced map.
-LEAST_ENHANCED_FOLD = 1.1
-
-FOCUS = np.dtype(
-    [
-        ("bin", np.int64),
-        ("distance", np.int64),
-        ("pvalue", float),
-        ("observed", float),
-        ("expected", float),
-        ("depth", float),
-        ("log_odds", float),
-    ]
-)
+PLACE = [("bin1", np.int64), ("bin2", np.int64), ("log_odds", float)]
+FIGURES = [(name, float) for name in ("pvalue", "observed", "expected", "posterior")]
 
 
-class Candidates(NamedTuple):
-    """What the search finds in one stretch before the loop model is asked."""
+@dataclass(frozen=True)
+class Level:
+    """What the search at one bin size found. Places are genome-wide ``bin1`` and ``bin2``."""
+
+    job: Job
+    search: Search
+    fit: Fit | None
+    tried: list[Fit]
+    dispersion: Dispersion
+    reads_per_contact: float
+    n_bins: int
+    """The number of bins that were tested."""
+    foci: pd.DataFrame
+    junctions: pd.DataFrame
+
+
+class _Scan(NamedTuple):
+    """For some rows: their foci and junctions, their probabilities, and the bins tested."""
 
     foci: np.ndarray
-    """A `FOCUS` for each, without its odds. ``bin`` counts from the stretch's first row."""
-    shapes: np.ndarray
-    """The `shape_inputs` of the foci."""
-    probabilities: np.ndarray
-    """For each component, the band of its probabilities in the stretch's own rows."""
-    tested: np.ndarray
-    """The mask of those pixels that could hold a loop."""
+    junctions: np.ndarray
+    pixels: Pixels
+    n_bins: int
 
 
-def find_candidates(
-    fitted: FittedChromosome,
-    stretch: Stretch,
-    enhanced: np.ndarray,
-    dispersion: Dispersion,
-    design: Design,
-    parameters: Parameters,
-    key: int,
-) -> Candidates:
-    """Label a stretch's pixels with the mixture, find its foci, and describe their shapes.
+def search_level(
+    job: Job, model: LoopModel, store: Callable[[Pixels], None] | None = None
+) -> Level:
+    """Find the foci and the junctions, and hand each pixel's probability of signal to ``store``."""
+    runner, distance = job.runner, job.distances[-1]
+    start_keras = partial(start_backend, 1, runner.workers, model.device)
+    width = working_width(distance + posterior.EXTRA_DIAGONALS)
+    chromosomes = fit_map(job.source, list(job.spans), width, runner, start_keras, job.circular)
+    # Bright bins would set the mixture and the table of biases alone, so the fit leaves them out.
+    search = Search.of(job, chromosomes)
+    unit = measure_duplication(chromosomes, runner).overall
+    dispersion, fit, tried = fit_mixture_to_foci(job, search)
+    search = search.with_bright_bins(chromosomes, unit)
 
-    Both the search and the fitting of the loop model call this. ``enhanced`` is the enhancer's
-    band of the stretch, with `HALO` rows at each end and `EXTRA_DIAGONALS`.
-    """
-    local = read_with_halo(fitted, stretch, enhanced.shape[1])
-    lattice = against_background(local, dispersion, stretch.offset).lattice(design)
-    planes = label_probabilities(
-        lattice, parameters, LABEL_BURN_IN, LABEL_SWEEPS, key, stretch.start
-    )
-    probabilities = np.array([lattice.to_band(plane) for plane in planes])
-    # The false-signal component can hold foci too. Their shape will say whether they are loops.
-    foci = _own_foci(local, enhanced, probabilities[NOISE + 1 :].sum(axis=0), dispersion)
-    shapes = shape_inputs(local, enhanced, foci, dispersion)
-    foci["bin"] -= HALO
-    own = np.s_[..., HALO:-HALO, : probabilities.shape[2]]
-    return Candidates(foci, shapes, probabilities[own], _tested(local)[own])
-
-
-def read_with_halo(fitted: FittedChromosome, stretch: Stretch, width: int) -> LocalBackground:
-    """Read a stretch with `HALO` rows at each end, and with its local backgrounds."""
-    return fitted.read_with_background(stretch.start - HALO, stretch.stop + HALO, width)
+    foci, junctions, n_bins = [np.zeros(0, PLACE + FIGURES)], [np.zeros(0, PLACE)], 0
+    if fit:
+        scanner = _Scanner(search, dispersion, fit, model)
+        stretches = search.stretches(stretch_length(distance))
+        for _, scans in runner.map_units("Searching", scanner.scan, stretches):
+            for scan in scans:
+                if store:
+                    store(scan.pixels)
+                foci.append(scan.foci)
+                junctions.append(scan.junctions)
+                n_bins += scan.n_bins
+    loops, joins = (pd.DataFrame(np.concatenate(parts)) for parts in (foci, junctions))
+    loops["probability"] = loop_probabilities(model.log_odds(loops), n_bins)
+    joins["probability"] = expit(joins["log_odds"])
+    return Level(job, search, fit, tried, dispersion, unit, n_bins, loops, joins)
 
 
-def sample_dispersion(sample: Sequence[LocalBackground]) -> Dispersion:
-    """Measure the dispersion of the pixels that are searched for loops."""
-    return fit_dispersion((local, _tested(local)) for local in sample)
+def stretch_length(distance: int) -> int:
+    """Return how many rows to judge at once, so that their context costs little beside them."""
+    return max(PIXELS_PER_STRETCH // max(distance, DEFAULT_DISTANCE_BINS), SHORTEST_STRETCH)
 
 
-def against_background(
-    local: LocalBackground, dispersion: Dispersion, first_bin: int
-) -> PixelBlock:
-    """Set counts against their local background. ``first_bin`` is the first after the `HALO`."""
-    columns = np.s_[:, : local.counts.shape[1] - EXTRA_DIAGONALS + LATTICE_MARGIN]
-    background = (local.background * _at_loop_distances(local, LATTICE_MARGIN))[columns]
-    return PixelBlock(
-        local.counts[columns], background, dispersion.at(background), first_bin - HALO
-    )
+def memory(distance: int) -> float:
+    """Return the bytes that each thread needs. The network takes most of them."""
+    return BYTES_PER_PIXEL * (stretch_length(distance) + 2 * CONTEXT) * (distance + EXTRA_DIAGONALS)
 
 
-def _tested(local: LocalBackground) -> np.ndarray:
-    """Mask the covered pixels of a stretch's own rows that lie at a loop's distances."""
-    mask = _at_loop_distances(local, 0)
-    mask[:HALO] = mask[-HALO:] = False
-    return mask
+@dataclass(frozen=True)
+class _Scanner:
+    """All that a thread, or a worker of a cluster, needs in order to search stretches."""
+
+    search: Search
+    dispersion: Dispersion
+    fit: Fit
+    model: LoopModel
+
+    def scan(self, stretches: list[Stretch]) -> list[list[_Scan]]:
+        """Run the network on the stretches together, and then the mixture on each in parts."""
+        search, scans = self.search, {}
+        tiles = [(search.chromosomes[one.chromosome], one) for one in stretches]
+        rows_per_part = PIXELS_PER_PART // search.distances.stop
+        for index, verdict in self.model.verdicts(
+            tiles, search.distances[-1], search.design.bin_size
+        ):
+            fitted, stretch = tiles[index]
+            loops = _places(verdict, loop_peaks, NEAR, stretch.chromosome)
+            junctions = _places(verdict, junction_peaks, JUNCTION, stretch.chromosome)
+            scans[index] = [
+                self._scan_part(part, self._within(part, loops), self._within(part, junctions))
+                for part in stretch.split(rows_per_part)
+                if fitted.is_covered(part)
+            ]
+        return [scans[index] for index in range(len(stretches))]
+
+    def _within(self, part: Stretch, places: np.ndarray) -> np.ndarray:
+        """Keep the places in these rows that are searched."""
+        span, distances = self.search.spans[part.chromosome], self.search.distances
+        first, second = places["bin1"], places["bin2"]
+        kept = (first >= part.offset) & (first < part.offset + part.n_bins)
+        kept &= (second - first >= distances.start) & (second - first < distances.stop)
+        return places[kept & (second < span.offset + span.n_bins)]
+
+    def _scan_part(self, part: Stretch, peaks: np.ndarray, junctions: np.ndarray) -> _Scan:
+        labelled = Labelled.of(self.search, part, self.dispersion, self.fit.means)
+        figures = labelled.describe(peaks["bin1"] - part.offset, peaks["bin2"] - peaks["bin1"])
+        foci = np.zeros(len(peaks), PLACE + FIGURES)
+        for name, _ in PLACE + FIGURES:
+            foci[name] = figures[name] if name in figures else peaks[name]
+        signal = labelled.signal(self.fit.is_signal)
+        signal *= self.search.inside(part, signal.shape[1]) & (signal >= LEAST_STORED)
+        coverage = self.search.chromosomes[part.chromosome].expected.coverage
+        n_bins = np.count_nonzero(coverage[part.start : part.stop])
+        return _Scan(foci, junctions, band_pixels(compressible(signal), part.offset), int(n_bins))
 
 
-def _at_loop_distances(local: LocalBackground, margin: int) -> np.ndarray:
-    distance = np.arange(local.counts.shape[1])
-    inside = (distance >= SHORTEST_LOOP - margin) & (
-        distance < len(distance) - EXTRA_DIAGONALS + margin
-    )
-    return inside & (local.background > 0)
-
-
-def _own_foci(
-    local: LocalBackground, enhanced: np.ndarray, raised: np.ndarray, dispersion: Dispersion
+def _places(
+    verdict: Verdict,
+    find: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]],
+    output: int,
+    chromosome: Chromosome,
 ) -> np.ndarray:
-    """Return the foci of a stretch's own rows, given each pixel's chance of not being noise."""
-    eligible = _at_loop_distances(local, 0)
-    eligible[:, : raised.shape[1]] &= raised >= LEAST_PROBABILITY
-    # Beside diagonals that the file lacks, a focus cannot be told from the rise toward them.
-    eligible &= np.roll(local.expected.any(axis=0), SEPARATION + 1)
-    foci = _measured_peaks(local, enhanced, eligible, dispersion)
-    return foci[(foci["bin"] >= HALO) & (foci["bin"] < len(eligible) - HALO)]
-
-
-def _measured_peaks(
-    local: LocalBackground, enhanced: np.ndarray, eligible: np.ndarray, dispersion: Dispersion
-) -> np.ndarray:
-    """Return a `FOCUS`, without its odds, for each peak among the eligible pixels."""
-    place = _peaks(local, eligible)
-    counts, means, rates = _blocks([local.counts, local.expected, enhanced], place)
-    means *= (local.background[place] / local.expected[place])[:, None]
-    ratio = dispersion.at(local.background[place])
-    error = ratio / local.support[place]
-
-    foci = np.zeros(len(counts), FOCUS)
-    foci["bin"], foci["distance"] = place
-    foci["pvalue"] = _tail_probability(counts, means, WEIGHTS, ratio, error + BACKGROUND_ERROR**2)
-    foci["observed"], foci["expected"] = counts.sum(axis=1), means.sum(axis=1)
-    # What the background would be ten bins out, in independent reads, if it fell as 1 / distance.
-    foci["depth"] = local.background[place] * place[1] / (10 * ratio)
-    # A lone bright pixel is an artefact, so the rest of the focus must stand out without it.
-    brightest = ((counts - means) * WEIGHTS).argmax(axis=1)
-    rest = WEIGHTS * (np.arange(len(WEIGHTS)) != brightest[:, None])
-    supported = _tail_probability(counts, means, rest, ratio, error) <= SUPPORT_P
-    return foci[supported & (rates @ WEIGHTS >= LEAST_ENHANCED_FOLD * (means @ WEIGHTS))]
-
-
-def _peaks(local: LocalBackground, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the eligible pixels that stand out most among those within `SEPARATION`."""
-    rows, distances = np.nonzero(eligible)
-    reads, mean = _blocks([local.counts, local.background], (rows, distances)) @ WEIGHTS
-    heights = (reads - mean) / np.sqrt(mean + (BACKGROUND_ERROR * mean) ** 2 + 0.5)
-    # Ranks break ties, so that a plateau gives one peak.
-    ranks = np.zeros(eligible.shape, np.int32)
-    ranks[rows, distances] = np.argsort(np.argsort(heights, kind="stable")) + 1
-    highest = ranks[rows, distances] == patches(ranks, rows, distances, SEPARATION).max(axis=(1, 2))
-    return rows[highest], distances[highest]
-
-
-def _blocks(bands: Sequence[np.ndarray], place: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    """Return, for each band and pixel, the nine values of the 3 x 3 block around it."""
-    return np.array([patches(band, *place, 1).reshape(-1, len(WEIGHTS)) for band in bands], float)
-
-
-def _tail_probability(
-    counts: np.ndarray, means: np.ndarray, weights: np.ndarray, ratio: np.ndarray, error: np.ndarray
-) -> np.ndarray:
-    """Return the chance of a weighted sum of counts at least as large as the one seen.
-
-    Rescaled so that Poisson counts would give it equal mean and variance, the sum is taken as
-    negative binomial with mean ``m`` and variance ``ratio * m + error * m^2``.
-    """
-    tiny = 1e-12
-    mean = (means * weights).sum(axis=1) + tiny
-    scale = mean / ((means * weights**2).sum(axis=1) + tiny)
-    total, mean = (counts * weights).sum(axis=1) * scale + tiny, mean * scale
-    size = 1 / ((ratio - 1) / mean + error)
-    return betainc(total, size, mean / (mean + size))
+    """Return a `PLACE` for each peak that ``find`` sees, with the log odds of this output."""
+    rows, distances = find(verdict.log_odds, verdict.present)
+    places = np.zeros(len(rows), PLACE)
+    places["bin1"] = chromosome.offset + verdict.first_row + rows
+    places["bin2"] = places["bin1"] + distances
+    places["log_odds"] = verdict.log_odds[rows, distances, output]
+    return places

@@ -37,11 +37,14 @@ class CallOptions:
     ``FILE::intervals`` to count its rows. ``FILE::cropped`` lets any file run past the map's end.
 
     Attributes:
-        resolution: The bin size to take from a file that has several; by default the nearest to
-            10 kb.
+        resolution: The one bin size to search: one that the file has, or a multiple of one. By
+            default, loops are sought at the sizes that the depth supports, and contacts at the
+            nearest to 10 kb.
+        pool: Whether several maps are to be summed, as replicates.
         chromosomes: The names to search; by default all.
         region: Instead, one region, such as ``chr2L:84,000-226,000`` or ``chr1:160Mb-180Mb``.
-        max_distance: In bp; by default 200 bins for loops, and every distance for contacts.
+        max_distance: In bp; by default 2 Mb or 200 bins for loops, whichever is longer, and every
+            distance for contacts.
         circular: The chromosomes whose ends are joined; by default those that the map shows so.
         fdr: The false discovery rate of the list.
         gc: A genome as FASTA or 2bit, or a track of GC content.
@@ -109,6 +112,7 @@ class CallOptions:
     blacklist: StrPath | None = None
     plot_style: str = "square"
     tracks: Sequence[StrPath] = ()
+    pool: bool = False
 
     def __post_init__(self) -> None:
         """Refuse options that contradict each other."""

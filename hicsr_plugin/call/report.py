@@ -11,20 +11,25 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hicsr_plugin.call.biases import bias_table
-from hicsr_plugin.call.foci import HALO, read_with_halo
+from hicsr_plugin.call.loops import LoopFindings
+from hicsr_plugin.call.posterior import HALO, read_with_halo
 from hicsr_plugin.call.search import Findings
+from hicsr_plugin.call.sensitivity import ADVISED_SIZES, MORE_READS, Sensitivity
+from hicsr_plugin.call.summary import kilobases, loop_summary
 from hicsr_plugin.core.band import patches
 from hicsr_plugin.core.errors import some
 from hicsr_plugin.core.genome import Stretch, spread
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.mixture.fit import Fit
 from hicsr_plugin.report.charts import (
+    COLOURS,
     plot_annotation,
     plot_biases,
     plot_distances,
     plot_pileup,
     plot_traces,
     save,
+    styled,
 )
 from hicsr_plugin.report.figure import Marks, region_figure
 from hicsr_plugin.report.matrices import Frame, balance, balance_estimates, listed_pixels
@@ -35,6 +40,23 @@ from hicsr_plugin.tracks.annotation import Annotation
 PILE_REACH, PILE_STRETCH_BINS, PILE_BINS = 10, 500, 20_000
 PILE_DISTANCE, PILE_CALLS_PER_STRETCH = 500, 500
 TRACE_POINTS = 400
+
+
+@styled
+def plot_sensitivity(sensitivity: Sensitivity) -> Figure:
+    """Draw the share of typical loops that would be found, against the reads, for each bin size."""
+    figure = Figure(figsize=(5.8, 3.8), layout="constrained")
+    axis, reads = figure.subplots(), 2 ** np.linspace(-2, 4, 25)
+    for size, colour in zip(ADVISED_SIZES, COLOURS, strict=False):
+        shares = [100 * sensitivity.share_of_all(size, more) for more in reads]
+        marked = np.flatnonzero(np.isin(reads, MORE_READS)).tolist()
+        axis.plot(reads, shares, "o-", markevery=marked, color=colour, label=kilobases(size))
+    axis.set_xscale("log", base=2)
+    axis.set_xticks(reads[::4], ["1/4", "1/2", "this map", "2", "4", "8", "16"])
+    axis.set(xlabel="times the reads", ylabel="% of all typical loops found", ylim=(0, 100))
+    axis.spines[["top", "right"]].set_visible(False)
+    axis.legend(title="bin size", frameon=False)
+    return figure
 
 
 class CallPictures:
@@ -52,7 +74,11 @@ class CallPictures:
         self._search, self._fit, self._pairs = found.search, found.fit, found.pairs
         self._record, self._annotation = record, annotation
         self._by_bin = np.zeros(len(source.bins))
-        self._by_distance = np.zeros(found.search.distances.stop)
+        self._sensitivity = found.sensitivity if isinstance(found, LoopFindings) else None
+        # A loop that only coarser bins show can lie a few fine bins beyond the longest distance.
+        self._by_distance = np.zeros(
+            (record["max_distance"] + record["bin_sizes"][-1]) // source.bin_size + 2
+        )
         for first, second in found.pairs():
             np.add.at(self._by_bin, np.r_[first, second], 1)
             np.add.at(self._by_distance, second - first, 1)
@@ -90,12 +116,15 @@ class CallPictures:
 
     def _page(self, heat_map: Figure, warnings: Sequence[str]) -> Page:
         record, mode, size = self._record, self._record["mode"], self._source.bin_size
+        sizes = " and ".join(f"{one:,}" for one in record["bin_sizes"])
         facts = {
             mode.capitalize(): f"{record[mode]:,} at a false discovery rate of {record['fdr']:g}",
             "Searched": record["region"] or ", ".join(record["chromosomes"] or ["all chromosomes"]),
-            "Bin size": f"{size:,} bp, up to {record['max_distance']:,} bp apart",
+            "Bin size": f"{sizes} bp, up to {record['max_distance']:,} bp apart",
             "Made by": f"hicZipCall {record['version']}, seed {record['seed']}",
         }
+        if "decided_by" in record:
+            facts["What decided the calls"] = record["decided_by"]
         if record["too_short"]:
             facts["Too short to search"] = some(record["too_short"])
         page = Page(f"{mode.capitalize()} of {self._source.name}", facts)
@@ -103,6 +132,15 @@ class CallPictures:
             page.warn(text)
         text = "The reads, divided by the coverage of their bins."
         page.section("Heat map", text + " Loops are ringed." * (mode == "loops"), heat_map)
+        if self._sensitivity:
+            text = (
+                " ".join(loop_summary(record))
+                + " The curves come from thinning deep human maps, and count loops that are too "
+                "short for a bin size as missed. If the share is high and the list is short, the "
+                "cells have few loops; if it is low, the list says little about them. More reads "
+                "help only while the library still has new contacts to give."
+            )
+            page.section("Cells or depth?", text, plot_sensitivity(self._sensitivity))
         if record[mode]:
             folds, count = self._pile_up()
             text = (

@@ -1,16 +1,18 @@
-"""Call loops or contacts, from a map's file to the four files of results."""
+"""Call loops or contacts, from a map's file to its files of results."""
 
 import json
 import logging
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from hicsr_plugin.call import contacts, loops
+from hicsr_plugin.call import contacts, foci, loops
 from hicsr_plugin.call.biases import bias_table, fit_record
+from hicsr_plugin.call.bin_sizes import loop_distances, open_levels
 from hicsr_plugin.call.export import export_paths, write_export
 from hicsr_plugin.call.extent import searched_record
 from hicsr_plugin.call.options import (
@@ -24,19 +26,22 @@ from hicsr_plugin.call.search import Findings, Job
 from hicsr_plugin.call.table import read_calls, tables
 from hicsr_plugin.core.band import Pixels
 from hicsr_plugin.core.errors import InputError, StrPath
-from hicsr_plugin.core.genome import Stretch
 from hicsr_plugin.core.limits import BYTES_PER_BIN, require_memory
 from hicsr_plugin.core.runner import running, thread_count
-from hicsr_plugin.io.circular import circular_chromosomes
 from hicsr_plugin.io.contact_map import ContactMap
-from hicsr_plugin.io.outputs import atomic_outputs, output_path, run_record
+from hicsr_plugin.io.merged import MergedStore
+from hicsr_plugin.io.outputs import atomic_outputs, beside, output_path, run_record
 from hicsr_plugin.io.store import METADATA_KEY
 from hicsr_plugin.io.write import cooler_writer, write_intervals
 from hicsr_plugin.mixture.diagnostics import LARGEST_R_HAT, LEAST_ESS
 from hicsr_plugin.report.pictures import Pictures
 from hicsr_plugin.tracks.blacklist import Blacklist
+from hicsr_plugin.tracks.intervals import BEDPE
 
 log = logging.getLogger(__name__)
+
+# One map, or several that are to be pooled.
+Matrices = StrPath | Sequence[StrPath]
 
 
 class Mode(NamedTuple):
@@ -44,14 +49,21 @@ class Mode(NamedTuple):
 
     name: str
     default_ending: str
-    distances: Callable[[int, list[Stretch], int | None], range]
+    levels: Callable[[Sequence[StrPath], CallOptions], list[ContactMap]]
+    """Opens the map at each bin size to search, from fine to coarse."""
+    distances: Callable[[Sequence[ContactMap], CallOptions], list[range]]
     memory: Callable[[int], float]
-    find: Callable[[Job, Callable[[Pixels], None]], Findings]
+    find: Callable[[Sequence[Job], Callable[[Pixels], None]], Findings]
 
 
-LOOPS = Mode("loops", ".calls.bedpe", loops.distances, loops.memory, loops.find_loops)
+LOOPS = Mode("loops", ".calls.bedpe", open_levels, loop_distances, foci.memory, loops.find_loops)
 CONTACTS = Mode(
-    "contacts", ".contacts.calls.bedpe", contacts.distances, contacts.memory, contacts.find_contacts
+    "contacts",
+    ".contacts.calls.bedpe",
+    contacts.open_level,
+    contacts.distances,
+    contacts.memory,
+    contacts.find_contacts,
 )
 
 
@@ -68,6 +80,8 @@ class Results:
     plot: Path | None
     report: Path | None
     exports: dict[str, Path]
+    junctions: Path | None
+    """The places at which the genome seems rearranged. Only a search for loops lists them."""
 
     def read(self) -> pd.DataFrame:
         """Read the calls from the BEDPE."""
@@ -81,13 +95,14 @@ class Calls(Results):
     loops: pd.DataFrame
 
 
-def call_loops(matrix: StrPath, output: StrPath | None = None, **options: Any) -> Calls:
+def call_loops(matrix: Matrices, output: StrPath | None = None, **options: Any) -> Calls:
     """Find the loops of a map: foci above their local background.
 
     Args:
         matrix: A raw or enhanced map, as .cool, .mcool, .hic or .h5, with ``::GROUP`` if need be.
+            With ``pool=True``, a list of them.
         output: The BEDPE to write; by default ``in.calls.bedpe``. ``NAME.calls.cool``,
-            ``NAME.calls.json`` and ``NAME.calls.tsv`` go beside it.
+            ``NAME.calls.json``, ``NAME.calls.tsv`` and ``NAME.calls.junctions.bedpe`` go beside it.
         **options: Those of `hicsr_plugin.CallOptions`.
 
     Raises:
@@ -99,7 +114,7 @@ def call_loops(matrix: StrPath, output: StrPath | None = None, **options: Any) -
     return Calls(**vars(results), loops=results.read())
 
 
-def call_contacts(matrix: StrPath, output: StrPath | None = None, **options: Any) -> Results:
+def call_contacts(matrix: Matrices, output: StrPath | None = None, **options: Any) -> Results:
     """Find every pixel that is enriched over its distance and biases, as ZipHiC does.
 
     The arguments are those of `call_loops`, and the list is ``in.contacts.calls.bedpe`` by default.
@@ -109,17 +124,18 @@ def call_contacts(matrix: StrPath, output: StrPath | None = None, **options: Any
     return _call(CONTACTS, matrix, output, CallOptions(**options))
 
 
-def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOptions) -> Results:
+def _call(mode: Mode, matrix: Matrices, output: StrPath | None, options: CallOptions) -> Results:
     """Check the request, read the tracks, search the map, and write what was found."""
-    source = ContactMap(matrix, bin_size=options.resolution)
-    spans, settings = read_spans(source.genome, options), read_settings(options)
-    filled = [source.genome.without_padding(span) for span in spans.values()]
-    distances = mode.distances(source.bin_size, filled, options.max_distance)
-    need = mode.memory(distances[-1]) * thread_count(options.threads)
+    matrices, settings = _to_pool(matrix, options), read_settings(options)
+    levels = mode.levels(matrices, options)
+    source, distances = levels[0], mode.distances(levels, options)
+    spans = read_spans(source.genome, options)
+    need = mode.memory(max(one[-1] for one in distances)) * thread_count(options.threads)
     way_out = "give fewer --threads, a smaller --maxDistance or larger bins"
     require_memory(need + BYTES_PER_BIN * len(source.bins), way_out)
-    paths = _result_paths(output_path(source, output, mode.default_ending))
+    paths = _result_paths(_list_path(mode, source, matrices, output, options))
     exports = export_paths(options.export, paths[1])
+    junctions = [paths[1].with_suffix(".junctions.bedpe")] if mode is LOOPS else []
     pictures = Pictures.plan(
         source,
         spans.values(),
@@ -130,38 +146,36 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
         options.plot_style,
         options.tracks,
     )
-    record = run_record("calls", source, options.chromosomes, distances[-1])
+    record = run_record("calls", source, options.chromosomes, distances[0][-1])
     record |= {"mode": mode.name, **options.record(), "region": None}
-    circular = circular_chromosomes(source, options.circular)
-    record["circular"] = [one.name for one in spans if one in circular]
+    record["bin_sizes"] = [level.bin_size for level in levels]
+    record["max_distance"] = distances[-1][-1] * levels[-1].bin_size
+    record["pooled"] = [str(one) for one in matrices] if len(matrices) > 1 else None
     if options.region is not None:
         record["region"] = source.genome.describe(*spans.values())
         log.info("Searching %s", record["region"])
 
-    outputs = [*paths, *exports.values(), *pictures.files]
+    outputs = [*paths, *junctions, *exports.values(), *pictures.files]
     with (
         atomic_outputs(outputs, [*source.files, *options.inputs, *pictures.inputs]) as temporary,
         running(options.threads, options.progress, options.scheduler, source.files) as runner,
     ):
-        bedpe, cool, fit_file, tsv, *others = temporary
-        copies, drawings = others[: len(exports)], others[len(exports) :]
+        written = dict(zip(outputs, temporary, strict=True))
+        bedpe, cool, fit_file, tsv = (written[path] for path in paths)
         annotation, design = read_annotation(source, options), read_design(source, options)
         blacklist = Blacklist.read(options.blacklist, source.genome)
         if source.is_enhanced:
             log.info("The map is enhanced: calling on the observed counts stored in it")
 
-        job = Job(
-            source,
-            spans,
-            distances,
-            circular,
-            design,
-            settings,
-            options,
-            runner,
-            bedpe.parent,
-            blacklist,
+        # The user's covariates and settings are for the table of biases, which the finest gives.
+        jobs = [
+            Job.plain(level, diagonals, options, runner, blacklist)
+            for level, diagonals in zip(levels, distances, strict=True)
+        ]
+        jobs[0] = replace(
+            jobs[0], design=design, settings=settings, options=options, scratch=bedpe.parent
         )
+        record["circular"] = [one.name for one in spans if one in jobs[0].circular]
         with cooler_writer(
             cool,
             source.bins,
@@ -169,20 +183,22 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
             assembly=source.assembly,
             metadata={METADATA_KEY: record},
         ) as store:
-            found = mode.find(job, store)
+            found = mode.find(jobs, store)
 
         record[mode.name] = write_intervals(bedpe, tables(found.calls(), source, annotation))
-        for name, path in zip(exports, copies, strict=True):
-            write_export(name, path, tables(found.calls(), source, annotation))
+        for name, path in exports.items():
+            write_export(name, written[path], tables(found.calls(), source, annotation))
+        if isinstance(found, loops.LoopFindings):
+            write_intervals(written[junctions[0]], [found.junctions[[*BEDPE, "probability"]]])
         record |= found.record | {"annotation": annotation.summary(found.anchors(source))}
         record["reads_per_contact"] *= source.count_factor
         record["too_short"] = found.search.too_short
-        record |= searched_record(source, spans.values(), distances)
+        record |= searched_record(source, spans.values(), distances[0])
         record |= fit_record(found.fit, found.tried) if found.fit else {}
         fit_file.write_text(json.dumps(record, indent=2) + "\n")
         biases, warnings = bias_table(found.fit), list(_warnings(record))
         biases.to_csv(tsv, sep="\t", index=False, float_format="%.6g")
-        if drawings:
+        if drawings := [written[path] for path in pictures.files]:
             from hicsr_plugin.call.report import CallPictures  # Matplotlib is slow to import.
 
             CallPictures(source, found, record, annotation).draw(pictures, drawings, warnings)
@@ -198,7 +214,36 @@ def _call(mode: Mode, matrix: StrPath, output: StrPath | None, options: CallOpti
         pictures.plot,
         pictures.report,
         exports,
+        junctions[0] if junctions else None,
     )
+
+
+def _to_pool(matrix: Matrices, options: CallOptions) -> list[StrPath]:
+    """Return the maps as a list. Several are summed only if that is asked for."""
+    matrices = [matrix] if isinstance(matrix, str | os.PathLike) else list(matrix)
+    if len(matrices) > 1 and not options.pool:
+        raise InputError(
+            "--matrix is given twice, or with several maps; give --pool to sum them as replicates, "
+            "or search each alone"
+        )
+    return matrices
+
+
+def _list_path(
+    mode: Mode,
+    source: ContactMap,
+    matrices: Sequence[StrPath],
+    output: StrPath | None,
+    options: CallOptions,
+) -> Path:
+    """Return the chosen path, or one beside the first map that no other kind of run would take."""
+    ending, location = ".pooled" * (len(matrices) > 1) + mode.default_ending, source.location
+    is_merged = mode is LOOPS and options.resolution is None and not location.is_named
+    if output is None and is_merged and len(location.levels) > 1:
+        return beside(source, ending)
+    if options.resolution is not None and isinstance(source.store, MergedStore):
+        ending = f".{source.bin_size}{ending}"
+    return output_path(source, output, ending)
 
 
 def _result_paths(bedpe: Path) -> list[Path]:

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,15 @@ import pandas as pd
 
 from hicsr_plugin.call.biases import baseline_biases, with_sandwich_errors
 from hicsr_plugin.call.design import Design, PixelBlock
-from hicsr_plugin.call.options import CallOptions
+from hicsr_plugin.call.options import CallOptions, read_settings, read_spans
+from hicsr_plugin.call.table import anchors_of
 from hicsr_plugin.core.expected import Expected
 from hicsr_plugin.core.fitted import FittedChromosome
 from hicsr_plugin.core.genome import Chromosome, Stretch
 from hicsr_plugin.core.limits import FEWEST_MODELLED
 from hicsr_plugin.core.runner import Runner, progress_bar
+from hicsr_plugin.io.circular import circular_chromosomes
 from hicsr_plugin.io.contact_map import ContactMap
-from hicsr_plugin.io.write import anchor_table
 from hicsr_plugin.mixture.fit import Fit, fit_mixture
 from hicsr_plugin.mixture.sample import Sample
 from hicsr_plugin.mixture.settings import Settings
@@ -57,9 +58,25 @@ class Job:
     settings: Settings
     options: CallOptions
     runner: Runner
-    scratch: Path
-    """A folder for temporary files."""
-    blacklist: Blacklist = Blacklist()
+    blacklist: Blacklist
+    scratch: Path = Path()
+    """A folder for the temporary files of contacts."""
+
+    @classmethod
+    def plain(
+        cls,
+        source: ContactMap,
+        distances: range,
+        options: CallOptions,
+        runner: Runner,
+        blacklist: Blacklist,
+    ) -> "Job":
+        """Search where the options say, with the default mixture and no covariates."""
+        spans = read_spans(source.genome, options)
+        circular = circular_chromosomes(source, options.circular)
+        design, settings = Design(source.bin_size), read_settings(CallOptions())
+        options = replace(options, gamma=None)
+        return cls(source, spans, distances, circular, design, settings, options, runner, blacklist)
 
 
 @dataclass(frozen=True)
@@ -79,11 +96,6 @@ class Search:
     @classmethod
     def of(cls, job: Job, chromosomes: dict[Chromosome, FittedChromosome]) -> "Search":
         """Leave out the bins and chromosomes that are not searched, and fill covariates' gaps."""
-        weights = [one.expected.weights for one in chromosomes.values()]
-        if count := sum(int((bins < 1).sum()) for bins in weights if bins is not None):
-            log.info(
-                "Bins not searched, as they hold over ten times their neighbours' reads: %d", count
-            )
         blacklisted = job.blacklist.mask(job.source.genome)
         if count := sum(int(blacklisted[s.offset :][: s.n_bins].sum()) for s in job.spans.values()):
             log.info("Bins not searched, as they touch the blacklist: %d", count)
@@ -99,6 +111,18 @@ class Search:
         return cls(
             spans, job.distances, chromosomes, design, job.options.seed, too_short, blacklisted
         )
+
+    def with_bright_bins(
+        self, chromosomes: Mapping[Chromosome, FittedChromosome], reads_per_contact: float
+    ) -> "Search":
+        """Take the chromosomes that this was made of again, with only the blacklist as gaps."""
+        kept = {
+            c: replace(fitted, reads_per_contact=reads_per_contact).without_bins(
+                self.blacklisted[c.offset :][: c.n_bins]
+            )
+            for c, fitted in chromosomes.items()
+        }
+        return replace(self, chromosomes=kept)
 
     def random_key(self, name: str) -> int:
         """Derive the key of the sampler's random numbers for one named use of the seed."""
@@ -156,7 +180,7 @@ class Findings:
 
     def anchors(self, source: ContactMap) -> Iterator[pd.DataFrame]:
         """Yield BEDPE's six columns for each part of the calls."""
-        return (anchor_table(source.bins, first, second) for first, second in self.pairs())
+        return (anchors_of(calls, source) for calls in self.calls())
 
 
 def fit_to_sample(

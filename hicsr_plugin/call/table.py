@@ -15,6 +15,7 @@ from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.io.write import anchor_table
 from hicsr_plugin.tracks.annotation import COLUMNS as ANNOTATION_COLUMNS
 from hicsr_plugin.tracks.annotation import Annotation
+from hicsr_plugin.tracks.intervals import BEDPE
 
 # The columns after BEDPE's six, in order, with their types. docs/formats.md describes each.
 COLUMNS = {
@@ -34,13 +35,19 @@ def tables(
 ) -> Iterator[pd.DataFrame]:
     """Yield each part of a search's calls, with the columns of the list."""
     for calls in parts:
-        first, second = calls["bin1"].to_numpy(), calls["bin2"].to_numpy()
         calls = calls.assign(enrichment=calls["observed"] / calls["expected"])
         # The search saw the reads, and the list gives the counts as the map stores them.
         calls[["observed", "expected"]] *= source.count_factor
         figures = calls[list(COLUMNS)].astype(COLUMNS).reset_index(drop=True)
-        table = pd.concat([anchor_table(source.bins, first, second), figures], axis=1)
+        table = pd.concat([anchors_of(calls, source), figures], axis=1)
         yield table.assign(**annotation.mark(table))
+
+
+def anchors_of(calls: pd.DataFrame, source: ContactMap) -> pd.DataFrame:
+    """Return BEDPE's six columns. Loops bring their own, as they can lie in coarser bins."""
+    if BEDPE[0] in calls:
+        return calls[BEDPE].reset_index(drop=True)
+    return anchor_table(source.bins, calls["bin1"].to_numpy(), calls["bin2"].to_numpy())
 
 
 def read_calls(path: Path) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import hicsr_plugin
+from hicsr_plugin.call.summary import loop_summary
 from hicsr_plugin.cli.common import Parser, reporting, show_annotation, show_written
 from hicsr_plugin.core.errors import some
 from hicsr_plugin.mixture.settings import FAMILIES
@@ -23,18 +24,27 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
     """Return the parser, as HiCExplorer's commands do."""
     parser = Parser(
         "hicZipCall",
-        "List the loops or the enriched contacts of a Hi-C map, and the biases behind them, with "
-        "a zero-inflated mixture under a Potts prior (ZipHiC).",
+        "List the loops or the enriched contacts of a Hi-C map, and the biases behind them. "
+        "Contacts and biases come from a zero-inflated mixture under a Potts prior (ZipHiC). Loops "
+        "are decided by a neural network, trained on published loops and on simulated maps, whose "
+        "odds are weighed together with that mixture's posterior.",
     )
-    parser.add_matrix("Map of raw counts, or one from hicEnhanceGAN")
+    parser.add_matrix("Map of raw counts, or one from hicEnhanceGAN", nargs="+")
     add = parser.optional.add_argument
+    add(
+        "--pool",
+        nargs="*",
+        metavar="MAP",
+        help="Sum the maps of --matrix, and any that are named here, as replicates. Several maps "
+        "are refused without it.",
+    )
     add(
         "--outFileName",
         "-o",
         metavar="FILE",
-        help="The BEDPE to write. NAME.calls.cool (probabilities), NAME.calls.tsv (biases) and "
-        "NAME.calls.json (the fit) go beside it. (Default: NAME.calls.bedpe or "
-        "NAME.contacts.calls.bedpe, beside the input)",
+        help="The BEDPE to write. NAME.calls.cool (probabilities), NAME.calls.tsv (biases), "
+        "NAME.calls.json (the fit) and, for loops, NAME.calls.junctions.bedpe go beside it. "
+        "(Default: NAME.calls.bedpe or NAME.contacts.calls.bedpe, beside the input)",
     )
     add(
         "--mode",
@@ -43,7 +53,11 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         help="Loops are foci above their local background. Contacts are all pixels above their "
         "distance and biases, as in the paper. (Default: %(default)s)",
     )
-    parser.add_resolutions("Bin sizes to search in turn, from a file that has several.")
+    parser.add_resolutions(
+        "Bin sizes to search in turn, each into files of its own.",
+        "for loops, those that the depth supports, merged into one list; for contacts, the one "
+        "nearest to 10 kb",
+    )
     parser.add_chromosomes("Chromosomes to search.")
     parser.add_circular()
     add("--region", help="One region to search, such as chr1:160Mb-180Mb. (Default: none)")
@@ -51,8 +65,8 @@ def parse_arguments(args: Sequence[str] | None = None) -> Parser:
         "--maxDistance",
         type=int,
         metavar="BP",
-        help="The longest distance searched, in bp; for loops at most 2,000 bins. (Default: 200 "
-        "bins for loops, and every distance for contacts)",
+        help="The longest distance searched, in bp; for loops at most 2,000 bins. (Default: 2 Mb "
+        "or 200 bins for loops, whichever is longer, and every distance for contacts)",
     )
     add(
         "--fdr",
@@ -162,7 +176,8 @@ def main(args: Sequence[str] | None = None) -> None:
     if len(options["covariates"]) < len(named):
         parser.error("two covariates have the same name")
     options["offset"] = not options.pop("no_offset")
-    matrix, output = options.pop("matrix"), options.pop("out_file_name")
+    matrix, output = options.pop("matrix") + (options["pool"] or []), options.pop("out_file_name")
+    options["pool"] = options["pool"] is not None
     resolutions = list(dict.fromkeys(options.pop("resolutions") or [None]))
     if len(resolutions) > 1 and (
         output or options["plot_file"] or isinstance(options["report"], str)
@@ -197,6 +212,8 @@ def _show(results: "Results") -> None:
         print("DIC:", ", ".join(f"{k['dic']:.1f} for K = {k['components']}" for k in fit["dic"]))
     noun = mode[:-1] if fit[mode] == 1 else mode
     print(f"{fit[mode]} {noun} at a false discovery rate of {fit['fdr']:g}")
+    if mode == "loops":
+        print("\n".join(loop_summary(fit)))
     if short := fit["too_short"]:
         print(f"Contigs too short to model, and left out: {len(short):,} ({some(short)})")
     show_annotation(fit["annotation"])
@@ -205,6 +222,7 @@ def _show(results: "Results") -> None:
         results.cool,
         results.tsv,
         results.json,
+        results.junctions,
         *results.exports.values(),
         results.plot,
         results.report,

@@ -64,24 +64,25 @@ class Parser(argparse.ArgumentParser):
         self.given: set[str] = set()
         return super().parse_known_args(args, namespace)
 
-    def add_matrix(self, what: str) -> None:
+    def add_matrix(self, what: str, nargs: Any = None) -> None:
         """Add ``--matrix``."""
         self.required.add_argument(
             "--matrix",
             "-m",
+            nargs=nargs,
             required=True,
             help=f"{what}, as .cool, .mcool, .hic or .h5. file::GROUP names one map of "
             "several, such as file.scool::/cells/NAME.",
         )
 
-    def add_resolutions(self, what: str) -> None:
+    def add_resolutions(self, what: str, default: str = "the one nearest to 10 kb") -> None:
         """Add ``--resolutions``."""
         self.optional.add_argument(
             "--resolutions",
             nargs="+",
             type=int,
             metavar="BP",
-            help=f"{what} (Default: the one nearest to 10 kb)",
+            help=f"{what} (Default: {default})",
         )
 
     def add_annotation(self, add: Callable[..., object] | None = None) -> None:

@@ -131,6 +131,12 @@ class Genome:
         codes, distinct = pd.factorize(names)
         return np.array([self.number(name) for name in distinct], int)[codes]
 
+    def bins_at(self, positions: np.ndarray) -> np.ndarray:
+        """Return the last bin that starts at or before each position on the one axis, or -1."""
+        lengths = [chromosome.n_bins for chromosome in self.chromosomes]
+        offsets = CHROMOSOME_SPACING * np.repeat(np.arange(len(lengths)), lengths)
+        return (offsets + self._edges[:, 0]).searchsorted(positions, "right") - 1
+
     def extent(self, number: int) -> tuple[slice, int, int]:
         """Return a chromosome's bins, and the positions at which they start and end."""
         chromosome = self.chromosomes[number]

@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 # Idle workers exit, so none outlives a training run that was killed.
 IDLE_SECONDS = 120
 
-_worker: dict[str, Callable[[int], Any]] = {}
+_worker: dict[str, Callable[[Any], Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -174,7 +174,9 @@ def in_order(futures: Iterable[Future[Result]], ahead: int) -> Iterator[Result]:
             future.cancel()
 
 
-def prefetched(draw: Callable[[int], Any], steps: Iterable[int], workers: int) -> Iterator[Any]:
+def prefetched(
+    draw: Callable[[Item], Any], steps: Iterable[Item], workers: int
+) -> Generator[Any, None, None]:
     """Yield each ``draw(step)``, made ahead. Several workers are processes, to avoid the GIL."""
     executor: Executor
     if workers > 1:
@@ -189,9 +191,9 @@ def prefetched(draw: Callable[[int], Any], steps: Iterable[int], workers: int) -
         yield from in_order((executor.submit(draw, step) for step in steps), 2 * workers)
 
 
-def _install(draw: Callable[[int], Any]) -> None:
+def _install(draw: Callable[[Any], Any]) -> None:
     _worker["draw"] = draw
 
 
-def _draw(step: int) -> Any:
+def _draw(step: Any) -> Any:
     return _worker["draw"](step)

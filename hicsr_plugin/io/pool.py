@@ -25,24 +25,34 @@ def open_maps(uris: Sequence[StrPath], bin_size: int | None = None) -> list[Cont
     Without ``bin_size``, it is the size nearest to 10 kb among those that some file holds and
     that all can reach. If there is none, it is the smallest size that all can reach.
     """
-    if not uris:
-        raise InputError("the list of maps is empty")
-    offers = [_bin_sizes(os.fspath(uri)) for uri in uris]
-    if bin_size is None:
-        bin_size = _common_bin_size(offers)
-    maps = []
-    for uri, offer in zip(uris, offers, strict=True):
-        if not (fitting := [size for size in offer if bin_size > 0 and bin_size % size == 0]):
-            raise InputError(
-                f"{uri} has no resolution {bin_size}, and none that divides it; it has "
-                f"{some([str(size) for size in sorted(offer)])}"
-            )
-        size = max(fitting)
-        source = offer[size] or ContactMap(uri, bin_size=size)
-        if size < bin_size:
-            log.info("%s: merging bins of %d bp into bins of %d bp", uri, size, bin_size)
-        maps.append(source.coarsened(bin_size // size))
-    return maps
+    files = MapFiles(uris)
+    return files.at(_common_bin_size(files.offers) if bin_size is None else bin_size)
+
+
+class MapFiles:
+    """Files of maps, each of whose bin sizes is opened once, when it is first needed."""
+
+    def __init__(self, uris: Sequence[StrPath]) -> None:
+        """Find the bin sizes that each file holds, which are the keys of its ``offers``."""
+        if not uris:
+            raise InputError("the list of maps is empty")
+        self._uris, self.offers = uris, [_bin_sizes(os.fspath(uri)) for uri in uris]
+
+    def at(self, bin_size: int, quiet: bool = False) -> list[ContactMap]:
+        """Return each map at this size. Unless ``quiet``, say whose bins are merged to reach it."""
+        maps = []
+        for uri, offer in zip(self._uris, self.offers, strict=True):
+            if not (fitting := [size for size in offer if bin_size > 0 and bin_size % size == 0]):
+                raise InputError(
+                    f"{uri} has no resolution {bin_size}; it has "
+                    f"{some([str(size) for size in sorted(offer)])}, and none that divides it"
+                )
+            size = max(fitting)
+            source = offer[size] = offer[size] or ContactMap(uri, bin_size=size)
+            if size < bin_size and not quiet:
+                log.info("%s: merging bins of %d bp into bins of %d bp", uri, size, bin_size)
+            maps.append(source.coarsened(bin_size // size))
+        return maps
 
 
 def _bin_sizes(uri: str) -> dict[int, ContactMap | None]:

@@ -20,7 +20,7 @@ MODELS: dict[str, Callable[[dict[str, Any], Collection[str]], Enhancer]] = {
     "hicgan": HicGanEnhancer,
 }
 # The version that each kind of file is written in. Earlier ones are read too.
-FORMAT_VERSIONS = {"model": 1, "checkpoint": 2, "loop model": 1}
+FORMAT_VERSIONS = {"model": 1, "checkpoint": 2, "loop model": 2}
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from hicsr_plugin.core.errors import InputError, StrPath, some
-from hicsr_plugin.core.genome import Chromosome, Genome
+from hicsr_plugin.core.genome import CHROMOSOME_SPACING, Chromosome, Genome
 from hicsr_plugin.io.contact_map import ContactMap
+from hicsr_plugin.io.merged import MergedStore
 from hicsr_plugin.tracks.assembly import Windows, require_lengths
 from hicsr_plugin.tracks.bigwig import EXTENSIONS as BIGWIG_EXTENSIONS
 from hicsr_plugin.tracks.bigwig import bigwig_means
@@ -45,14 +46,26 @@ def read_covariate(
 
 
 def _bin_column(name: str, source: ContactMap) -> np.ndarray:
-    bins = source.store.bin_columns()
+    """Read a column of the file's bins. Where bins are merged, each takes the mean of its parts."""
+    stored = ContactMap(source.location.uri) if isinstance(source.store, MergedStore) else source
+    bins = stored.store.bin_columns()
     numeric = list(bins.select_dtypes(["number", "bool"]))
     if name not in numeric:
         raise InputError(
             f"the bins of {source.uri} have no column of numbers named {name} (they have "
             f"{some(numeric) or 'none'}); a track is given as NAME=FILE"
         )
-    return bins[name].to_numpy(float, copy=True)
+    genome, own = source.genome, stored.bins
+    numbers, middles = genome.numbers(own["chrom"]), (own["start"] + own["end"]).to_numpy() // 2
+    owners = genome.bins_at(CHROMOSOME_SPACING * numbers + middles)
+    return (
+        bins[name]
+        .astype(float)
+        .groupby(owners)
+        .mean()
+        .reindex(source.bins.index)
+        .to_numpy(copy=True)
+    )
 
 
 def _from_file(

@@ -6,9 +6,8 @@ import pandas as pd
 import pytest
 
 from hicsr_plugin import call_loops, simulate_map
-from hicsr_plugin.call import loops
-from hicsr_plugin.call.foci import FOCUS
-from hicsr_plugin.call.loop_model import LoopModel, context_inputs, loop_probabilities
+from hicsr_plugin.call import foci
+from hicsr_plugin.call.loop_model import BINS_PER_LOOP, loop_probabilities
 from hicsr_plugin.call.table import q_values
 from hicsr_plugin.core.band import crop, second_bins
 from hicsr_plugin.simulate.chromosome import simulate
@@ -82,26 +81,15 @@ def test_a_q_value_is_the_mean_error_of_all_calls_as_sure():
 
 
 def test_the_same_evidence_counts_for_less_in_a_map_without_loops():
-    alone = loop_probabilities(np.array([2.0, -3, -3]), 80_000)
-    among_loops = loop_probabilities(np.r_[2.0, np.full(100, 30)], 80_000)
+    alone = loop_probabilities(np.array([2.0, -3, -3]), 200 * BINS_PER_LOOP)
+    among_loops = loop_probabilities(np.r_[2.0, np.full(100, 30)], 200 * BINS_PER_LOOP)
     assert alone[0] < 0.001
     assert among_loops[0] == pytest.approx(0.504 * np.e**2 / (1 + 0.504 * np.e**2), abs=0.001)
 
 
-def test_a_focus_gains_from_a_shared_anchor_and_loses_beside_a_stronger_one():
-    def log_odds(first, second):
-        foci = np.zeros(42, FOCUS)
-        foci["bin"] = [1400, first, *range(0, 1200, 30)]
-        foci["distance"] = [40, second - first, *[20] * 40]
-        foci["depth"], foci["log_odds"] = 8, [0, *[5] * 41]
-        return LoopModel.read().context.log_odds(context_inputs(foci, 1500))[0]
-
-    assert log_odds(1400, 1420) > log_odds(1300, 1320) + 0.2 > log_odds(1403, 1443) + 1
-
-
 def test_threads_and_stretches_do_not_change_the_result(genome, calls, tmp_path, monkeypatch):
-    monkeypatch.setattr(loops, "PIXELS_PER_PART", 20_000)
-    monkeypatch.setattr(loops, "stretch_length", lambda _: 200)
+    monkeypatch.setattr(foci, "PIXELS_PER_PART", 20_000)
+    monkeypatch.setattr(foci, "stretch_length", lambda _: 200)
     other = call_loops(genome, tmp_path / "a.bedpe", threads=1)
     assert len(calls.loops) > 5
     pd.testing.assert_frame_equal(other.loops, calls.loops, rtol=2e-3)

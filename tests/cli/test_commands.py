@@ -44,7 +44,7 @@ def test_the_two_commands_chain_with_no_options_and_no_chatter(genome, calls, tm
     assert result.stdout.startswith(f"{len(calls.loops)} loops at a false discovery rate of 0.1\n")
     endings = [
         "cool",
-        *(f"enhanced.calls.{k}" for k in ("bedpe", "cool", "json", "tsv")),
+        *(f"enhanced.calls.{k}" for k in ("bedpe", "cool", "json", "junctions.bedpe", "tsv")),
         "enhanced.cool",
     ]
     assert names(tmp_path) == [f"my map.{ending}" for ending in endings]
@@ -117,6 +117,7 @@ def test_the_probabilities_never_take_the_name_of_a_map(genome, tmp_path):
         "in.bedpe",
         "in.calls.cool",
         "in.calls.json",
+        "in.calls.junctions.bedpe",
         "in.calls.tsv",
         "in.cool",
     ]

@@ -1,11 +1,13 @@
 """The column ``sd`` must be as large as the estimate's real error, or absent."""
 
+import subprocess
+from pathlib import Path
+
 import cooler
 import numpy as np
 import pytest
 
 from hicsr_plugin import Recipe, enhance_map, simulate_map
-from hicsr_plugin.call.loop_model import LOOP_ENHANCER
 from tests.helpers import dense
 
 
@@ -45,7 +47,11 @@ def test_coarser_levels_have_no_sd(genome, tmp_path):
 
 
 def test_the_model_of_format_1_still_enhances_and_states_no_sd(simulation, tmp_path):
-    """The loop model's generator is the default model of the first release, byte for byte."""
-    result = enhance_map(simulation.counts, tmp_path / "a.cool", model=LOOP_ENHANCER)
+    command = ["git", "show", "30bd945:hicsr_plugin/enhance/default_model.npz"]
+    released = subprocess.run(command, capture_output=True, cwd=Path(__file__).parent)
+    if released.returncode:
+        pytest.skip("needs the first release's model from the git history")
+    (tmp_path / "old.npz").write_bytes(released.stdout)
+    result = enhance_map(simulation.counts, tmp_path / "a.cool", model=tmp_path / "old.npz")
     assert "sd" not in columns(result.path) and not result.record["sd"]
     assert result.record["check"]["model"] > 1.5 * result.record["check"]["smoother"]

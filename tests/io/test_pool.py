@@ -130,7 +130,7 @@ def test_maps_of_any_format_meet_at_one_bin_size(tmp_path):
         for source in open_maps(uris, asked):
             assert source.bin_size == factor * BIN_SIZE
             assert np.array_equal(band(source, "1"), band(ContactMap(path).coarsened(factor), "1"))
-    with pytest.raises(InputError, match="none that divides it; it has 30000"):
+    with pytest.raises(InputError, match="it has 30000, and none that divides it"):
         open_maps([path, triple], 2 * BIN_SIZE)
     with pytest.raises(InputError, match="given twice"):
         pooled(open_maps([f"{levels}::{BIN_SIZE}", f"{levels}::{2 * BIN_SIZE}"]))

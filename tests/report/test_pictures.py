@@ -152,6 +152,7 @@ def test_both_reports_in_a_browser(browser, genome, tmp_path):
         ],
         calls.report: [
             "Heat map",
+            "Cells or depth?",
             "Pile-up",
             "Calls by distance",
             "Calls by annotation",

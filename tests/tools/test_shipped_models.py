@@ -18,10 +18,10 @@ def test_the_loop_model_is_not_stale():
 @pytest.mark.parametrize(
     ("constant", "value", "changed"),
     [
-        ("core.expected.PRIOR_READS", 6.0, "labels"),
-        ("core.background.BACKGROUND_CORE", 1, "shape_inputs"),
-        ("call.foci.LEAST_PROBABILITY", 0.1, "foci"),
-        ("call.loop_model.NEAR", 4, "context_inputs"),
+        ("core.expected.PRIOR_READS", 30.0, "inputs"),
+        ("core.background.BACKGROUND_CORE", 1, "posterior"),
+        ("call.evidence.IGNORED_DIAGONALS", 4, "network"),
+        ("call.evidence.LOOP_SEPARATION", 0, "peaks"),
     ],
 )
 def test_a_change_to_any_step_makes_the_loop_model_stale(monkeypatch, constant, value, changed):

@@ -1,0 +1,66 @@
+"""Merge what was found at several bin sizes into one list."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from hicsr_plugin.call.evidence import LOOP_SEPARATION
+from hicsr_plugin.call.table import LEAST_LISTED
+from hicsr_plugin.core.genome import CHROMOSOME_SPACING, Genome
+from hicsr_plugin.io.contact_map import ContactMap
+from hicsr_plugin.io.write import anchor_table
+
+# Less likely foci take no part.
+LEAST_MERGED = 0.05
+
+
+def merged(found: Sequence[tuple[ContactMap, pd.DataFrame]]) -> pd.DataFrame:
+    """Return each focus once, in genome order, with its anchors and a ``probability``.
+
+    ``found`` has a map and its foci for each size, from fine to coarse. A focus keeps the row of
+    the finest size at which it is likelier than not. ``bin1`` and ``bin2`` become the bins of the
+    finest map that hold its anchors' midpoints.
+
+    All sizes see the same reads, so their evidence cannot be added up, and the highest probability
+    would flatter a focus. It gets their mean, with each weighted by itself.
+    """
+    finest = found[0][0].genome
+    tables = [_with_anchors(source, foci, finest) for source, foci in found]
+    table = pd.concat(tables, ignore_index=True)
+    points, chances = _midpoints(table, finest), table["probability"].to_numpy()
+    # Each focus is known by the row that places it. The sums are kept at the same index.
+    rows, sums, squares = np.arange(len(tables[0])), chances.copy(), chances**2
+    start = len(rows)
+    for (source, _), own in zip(found[1:], tables[1:], strict=True):
+        new, start = start + np.arange(len(own)), start + len(own)
+        reach = LOOP_SEPARATION * source.bin_size
+        neighbours = KDTree(points[rows]).query_ball_point(points[new], reach, np.inf)
+        is_alone = np.array([not near for near in neighbours], bool)
+        for row, near in zip(new[~is_alone], neighbours[~is_alone], strict=True):
+            best = near[np.argmax(chances[rows[near]])]
+            old, is_unplaced = rows[best], chances[rows[best]] < min(chances[row], LEAST_LISTED)
+            sums[[old, row]], squares[[old, row]] = (
+                sums[old] + sums[row],
+                squares[old] + squares[row],
+            )
+            rows[best] = row if is_unplaced else old
+        rows = np.r_[rows, new[is_alone]]
+    rows = rows[np.lexsort(points[rows].T[::-1])]
+    bins = finest.bins_at(points[rows])
+    chosen = table.iloc[rows].reset_index(drop=True)
+    return chosen.assign(bin1=bins[:, 0], bin2=bins[:, 1], probability=squares[rows] / sums[rows])
+
+
+def _with_anchors(source: ContactMap, foci: pd.DataFrame, finest: Genome) -> pd.DataFrame:
+    foci = foci[foci["probability"] >= LEAST_MERGED].reset_index(drop=True)
+    anchors = anchor_table(source.bins, foci["bin1"].to_numpy(), foci["bin2"].to_numpy())
+    # The levels of one file can differ in their chromosomes.
+    return pd.concat([anchors, foci], axis=1)[finest.numbers(anchors["chrom1"]) >= 0]
+
+
+def _midpoints(table: pd.DataFrame, genome: Genome) -> np.ndarray:
+    """Return the anchors' midpoints, on one axis for all chromosomes."""
+    ends = table[["start1", "end1", "start2", "end2"]].to_numpy(np.int64).reshape(-1, 2, 2)
+    return ends.sum(axis=2) // 2 + CHROMOSOME_SPACING * genome.numbers(table["chrom1"])[:, None]
