@@ -90,7 +90,8 @@ def simulate(recipe: Recipe, rng: np.random.Generator, variation: Variation | No
         _hold_pairs_once(rates)
         loops, boundaries = np.sort(loops % recipe.n_bins, axis=1), boundaries % recipe.n_bins
     captured, filled = _make_library(rates, recipe, loops, rng)
-    visible = (coverage > 0) & captured & filled
+    # A loop's dot is several bins wide, so it still shows where only its central bin is empty.
+    visible = (coverage > 0) & captured & (filled | np.roll(filled, 1) | np.roll(filled, -1))
     loops = loops[visible[loops].all(axis=1)]
     return Truth(rates, boundaries[captured[boundaries]], loops, junctions, changes)
 
