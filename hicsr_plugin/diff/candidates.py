@@ -1,23 +1,18 @@
 """The loops to test: those of the pooled maps, or the user's own."""
 
 import logging
-import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from hicsr_plugin.call.loops import list_loops
 from hicsr_plugin.call.options import CallOptions
-from hicsr_plugin.call.run import call_loops
-from hicsr_plugin.core.band import band_pixels
 from hicsr_plugin.core.errors import InputError, StrPath
-from hicsr_plugin.core.genome import Chromosome, Genome, split
+from hicsr_plugin.core.genome import Chromosome, Genome
 from hicsr_plugin.core.limits import SHORTEST_LOOP
 from hicsr_plugin.core.runner import Runner
 from hicsr_plugin.io.contact_map import ContactMap
-from hicsr_plugin.io.write import write_cooler
 from hicsr_plugin.tracks.blacklist import Blacklist
 from hicsr_plugin.tracks.files import TrackFile
 from hicsr_plugin.tracks.intervals import BEDPE, anchors, read_intervals
@@ -25,23 +20,10 @@ from hicsr_plugin.tracks.placement import checked, overlaps
 
 log = logging.getLogger(__name__)
 
-# A loop of one side alone is diluted in the pool, so fainter candidates are tested than a list of
-# loops would hold. Chosen on the real training maps.
-LEAST_PROBABILITY = 0.3
-
 
 def search_loops(pool: ContactMap, options: CallOptions, runner: Runner) -> pd.DataFrame:
-    """Return ``bin1``, ``bin2`` and ``probability`` of the loops of a pool."""
-    with tempfile.TemporaryDirectory() as folder:
-        width = (options.max_distance or 0) // pool.bin_size + 256
-        pixels = (
-            band_pixels(pool.reads(one.chromosome, one.start, one.stop, width), one.offset)
-            for one in split(pool.chromosomes, 2048)
-        )
-        write_cooler(path := Path(folder) / "pool.cool", pool.bins, pixels, {"count": "i8"})
-        found = call_loops(path, None, **asdict(replace(options, fdr=0.99))).loops
-    found = found.assign(**_bins(pool.genome, found))
-    return found.loc[found["probability"] >= LEAST_PROBABILITY, ["bin1", "bin2", "probability"]]
+    """Return even the faint candidates of a pool, since it dilutes a loop that one side lacks."""
+    return list_loops(pool, options, runner)[["bin1", "bin2", "probability"]]
 
 
 def read_loops(

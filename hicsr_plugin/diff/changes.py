@@ -43,7 +43,7 @@ class Kind:
 
 
 # The least folds were chosen on the real training maps.
-LOOPS, BOUNDARIES = Kind("loop", "loops", 1, 1.2), Kind("boundary", "boundaries", -1, 1.15)
+LOOPS, BOUNDARIES = Kind("loop", "loops", 1, 1.17), Kind("boundary", "boundaries", -1, 1.15)
 
 
 def classify(

@@ -14,7 +14,7 @@ from hicsr_plugin.diff.samples import Design
 SPREADS = np.array([0.01, 0.02, 0.04, 0.07, 0.11, 0.17, 0.26, 0.4, 0.7])
 # With one map a side, the chance of a spread falls with this power of it. Fitted to the loops and
 # boundaries of two libraries of GM12878 chr20 by `python -m benchmarks.changes spread`.
-USUAL_FALL = 1.7
+USUAL_FALL = 2.0
 # With replicates, that guess weighs as much as this many places.
 PRIOR_PLACES = 3
 # Places are grouped by strength, in up to this many groups of at least this many.
