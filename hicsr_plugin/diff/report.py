@@ -125,7 +125,9 @@ class DiffPictures:
         page.section("Pile-ups", text, plot_squares(piles, size))
 
         # The strongest changes are those whose interval lies farthest from no change.
-        ranked = table.assign(least=np.maximum(table["log2_fold_low"], -table["log2_fold_high"]))
+        # A faint candidate may be a repeat or a rearrangement, so it counts for less.
+        least = np.maximum(table["log2_fold_low"], -table["log2_fold_high"])
+        ranked = table.assign(least=least * table.get("probability", 1))
         for name in CHANGED:
             best = ranked[ranked["change"] == name].nlargest(MOST_DRAWN, "least")
             drawn = {
@@ -133,7 +135,7 @@ class DiffPictures:
                 for row in best.itertuples()
             }
             if drawn:
-                text = "The loops whose interval lies farthest from no change, with their scores."
+                text = "Likely loops whose interval lies farthest from no change, with scores."
                 page.section(f"The clearest {name} loops", text, plot_squares(drawn, size))
 
     def _title(self, first: int, second: int, fold: float) -> str:
