@@ -24,7 +24,7 @@ from tools.loops.calibration import (
 )
 from tools.shipped_models import loop_model_dependencies, write_record
 
-STEPS, N_SIMULATED = 40_000, 150
+STEPS, N_SIMULATED = 10_000, 150
 CHECKPOINT = Path("training/loop_network.npz")
 
 

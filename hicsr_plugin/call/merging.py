@@ -7,31 +7,32 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from hicsr_plugin.call.evidence import LOOP_SEPARATION
-from hicsr_plugin.call.table import LEAST_LISTED
 from hicsr_plugin.core.genome import CHROMOSOME_SPACING, Genome
 from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.io.write import anchor_table
 
 # Less likely foci take no part.
 LEAST_MERGED = 0.05
+# A finer size places a focus unless a coarser one gives it this much more probability.
+PLACING_LOSS = 0.1
 
 
 def merged(found: Sequence[tuple[ContactMap, pd.DataFrame]]) -> pd.DataFrame:
     """Return each focus once, in genome order, with its anchors and a ``probability``.
 
     ``found`` has a map and its foci for each size, from fine to coarse. A focus keeps the row of
-    the finest size at which it is likelier than not. ``bin1`` and ``bin2`` become the bins of the
-    finest map that hold its anchors' midpoints.
+    the finest size at which it is nearly as likely as at any. ``bin1`` and ``bin2`` become the
+    bins of the finest map that hold its anchors' midpoints.
 
     All sizes see the same reads, so their evidence cannot be added up, and the highest probability
-    would flatter a focus. It gets their mean, with each weighted by itself.
+    would flatter a focus. It gets the mean of that and of the one at the size that places it.
     """
     finest = found[0][0].genome
     tables = [_with_anchors(source, foci, finest) for source, foci in found]
     table = pd.concat(tables, ignore_index=True)
     points, chances = _midpoints(table, finest), table["probability"].to_numpy()
-    # Each focus is known by the row that places it. The sums are kept at the same index.
-    rows, sums, squares = np.arange(len(tables[0])), chances.copy(), chances**2
+    # Each focus is known by the row that places it, where its highest probability is kept too.
+    rows, highest = np.arange(len(tables[0])), chances.copy()
     start = len(rows)
     for (source, _), own in zip(found[1:], tables[1:], strict=True):
         new, start = start + np.arange(len(own)), start + len(own)
@@ -40,17 +41,16 @@ def merged(found: Sequence[tuple[ContactMap, pd.DataFrame]]) -> pd.DataFrame:
         is_alone = np.array([not near for near in neighbours], bool)
         for row, near in zip(new[~is_alone], neighbours[~is_alone], strict=True):
             best = near[np.argmax(chances[rows[near]])]
-            old, is_unplaced = rows[best], chances[rows[best]] < min(chances[row], LEAST_LISTED)
-            sums[[old, row]], squares[[old, row]] = (
-                sums[old] + sums[row],
-                squares[old] + squares[row],
-            )
-            rows[best] = row if is_unplaced else old
+            old = rows[best]
+            highest[[old, row]] = max(highest[old], highest[row])
+            rows[best] = row if chances[row] > chances[old] + PLACING_LOSS else old
         rows = np.r_[rows, new[is_alone]]
     rows = rows[np.lexsort(points[rows].T[::-1])]
     bins = finest.bins_at(points[rows])
     chosen = table.iloc[rows].reset_index(drop=True)
-    return chosen.assign(bin1=bins[:, 0], bin2=bins[:, 1], probability=squares[rows] / sums[rows])
+    return chosen.assign(
+        bin1=bins[:, 0], bin2=bins[:, 1], probability=(chances + highest)[rows] / 2
+    )
 
 
 def _with_anchors(source: ContactMap, foci: pd.DataFrame, finest: Genome) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from hicsr_plugin.core.limits import SHORTEST_LOOP
 from hicsr_plugin.simulate import library
 from hicsr_plugin.simulate.condition import Variation, vary
 from hicsr_plugin.simulate.rearrangements import draw_rearranged
@@ -16,8 +17,6 @@ __all__ = ["REFERENCE_DISTANCE", "SHORTEST_LOOP", "Truth", "log_uniform", "simul
 
 # A map's depth is its mean count this many bins from the diagonal.
 REFERENCE_DISTANCE = 10
-# No loop is planted between anchors fewer than this many bins apart.
-SHORTEST_LOOP = 5
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def test_every_size_can_be_made_from_every_file(offers):
     assert all(2 * fine <= coarse <= 2.5 * fine for fine, coarse in pairwise(sizes))
 
 
-def test_a_loop_keeps_the_finest_place_that_is_likely(tmp_path):
+def test_a_loop_keeps_the_finest_place_that_is_nearly_as_likely_as_any(tmp_path):
     fine = ContactMap(simulated(tmp_path, 5000, 1).counts)
 
     def foci(*rows):
@@ -70,7 +70,7 @@ def test_a_loop_keeps_the_finest_place_that_is_likely(tmp_path):
     found = merged(
         [
             (fine, foci((100, 140, 0.9), (200, 260, 0.1), (400, 420, 0.6), (500, 520, 0.01))),
-            (fine.coarsened(2), foci((10, 30, 0.7), (50, 71, 0.6), (100, 130, 0.9))),
+            (fine.coarsened(2), foci((10, 30, 0.7), (50, 71, 0.98), (100, 130, 0.9))),
         ]
     )
     assert found[["start1", "end1", "start2"]].to_numpy().tolist() == [
@@ -79,7 +79,7 @@ def test_a_loop_keeps_the_finest_place_that_is_likely(tmp_path):
         [1_000_000, 1_010_000, 1_300_000],
         [2_000_000, 2_005_000, 2_100_000],
     ]
-    assert found.probability.tolist() == pytest.approx([0.7, 0.78, 0.82, 0.6])
+    assert found.probability.tolist() == pytest.approx([0.7, 0.94, 0.9, 0.6])
     assert found.bin1.tolist() == [21, 100, 201, 400]
 
 

@@ -25,7 +25,7 @@ def test_a_loop_moves_with_its_reads(first, distance, factor):
 
 
 def test_the_labels_of_simulated_examples_lie_on_raised_pixels():
-    examples = [draw_example(None, (number, 0)) for number in range(12)]
+    examples = [draw_example(None, 0, number) for number in range(12)]
     pairs = [(one.inputs, one.labels == Label.CENTRE | Label.NEAR) for one in examples]
     folds = np.concatenate([x.counts[at] / x.expected[at].astype(float) for x, at in pairs])
     assert len(folds) > 50 and np.median(folds) > 2
@@ -59,10 +59,10 @@ def test_training_lowers_the_loss_and_goes_on_from_its_checkpoint(backend, tmp_p
     from hicsr_plugin.networks.loops import LoopNetwork
     from tools.loops import training
 
-    for name, value in {"BATCH_SIZE": 2, "REAL_SHARES": (0, 0), "WIDTHS": (48,)}.items():
+    for name, value in {"BATCH_SIZE": 2, "REAL_SHARE": 0, "WIDTHS": (48,)}.items():
         monkeypatch.setattr(training, name, value)
     header, weights = training.train(None, 20, tmp_path / "a.npz", backend, 1)
-    inputs, labels = next(training.batches(draw_example(None, (n, 0)) for n in range(900, 930)))
+    inputs, labels = next(training.batches(draw_example(None, 0, n) for n in range(900, 930)))
     network = LoopNetwork(**header["shape"])
     before = float(training.loss(network(inputs), *labels))
     network.set_weights(weights)

@@ -42,12 +42,11 @@ class Example(NamedTuple):
     listed: np.float32
 
 
-def draw_example(folder: Path, number_and_share: tuple[int, float]) -> Example:
+def draw_example(folder: Path, real_share: float, number: int) -> Example:
     """Draw a real or a simulated map, and spoil it as files are spoilt.
 
-    The same number always gives the same example. The share is the chance of a real one.
+    The same number always gives the same example. ``real_share`` is the chance of a real one.
     """
-    number, real_share = number_and_share
     rng = np.random.default_rng([number, N_ROWS])
     if rng.random() < real_share:
         weights = np.array([source.weight for source in SOURCES])

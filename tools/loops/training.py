@@ -29,12 +29,12 @@ BATCH_SIZE = 12
 NEW_EXAMPLES, KEPT_EXAMPLES = 2, 800
 # Every second batch has only the nearer diagonals, which hold most loops at half the cost.
 WIDTHS = (WIDTH, WIDTH // 2)
-PEAK_RATE, WEIGHT_DECAY = 2.5e-3, 0.3
+PEAK_RATE, WEIGHT_DECAY = 2e-3, 0.15
 # The learning rate rises over the first share of the steps, and falls over the last.
-WARM_UP_SHARE, FALLING_SHARE = 0.01, 0.25
-STEPS_PER_RATE, STEPS_PER_CHECKPOINT = 100, 2000
-# The share of real maps before the rate falls, and while it does.
-REAL_SHARES = (0.1, 0.3)
+WARM_UP_SHARE, FALLING_SHARE = 0.01, 0.5
+STEPS_PER_RATE, STEPS_PER_CHECKPOINT = 100, 500
+# The share of real maps. The network would learn them by heart if it were higher.
+REAL_SHARE = 0.16
 # A pixel that only another assay lists counts this much as a pixel without a loop.
 DOUBTFUL_WEIGHT = 0.15
 # The weights of the three outputs in the loss. A loop has nine near pixels and one centre.
@@ -117,8 +117,8 @@ def train(
         for variable, value in zip(state, arrays["network"], strict=True):
             variable.assign(value)
 
-    numbers = ((n, real_share(n / NEW_EXAMPLES / steps)) for n in count(NEW_EXAMPLES * done))
-    with closing(prefetched(partial(draw_example, folder), numbers, workers)) as examples:
+    draw = partial(draw_example, folder, REAL_SHARE)
+    with closing(prefetched(draw, count(NEW_EXAMPLES * done), workers)) as examples:
         stream = batches(examples)
         for start in range(done, steps, STEPS_PER_CHECKPOINT):
             stop = min(start + STEPS_PER_CHECKPOINT, steps)
@@ -136,11 +136,6 @@ def train(
             print(f"Step {stop}: loss {np.mean(history.history['loss']):.3f}", flush=True)
             write_model(checkpoint, header | {"done": stop}, [np.array(one) for one in state])
     return header, network.get_weights()
-
-
-def real_share(progress: float) -> float:
-    """Return the share of real maps. The network would learn them by heart if it were higher."""
-    return REAL_SHARES[progress > 1 - FALLING_SHARE]
 
 
 def learning_rate(progress: float) -> float:
