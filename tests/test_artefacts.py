@@ -6,7 +6,7 @@ from scipy.linalg import block_diag
 
 from hicsr_plugin import InputError, Recipe, call_loops, enhance_map, simulate_map, train_model
 from hicsr_plugin.simulate.chromosome import simulate
-from tests.helpers import dense, to_square, write_matrix
+from tests.helpers import BIN_SIZE, dense, to_square, write_matrix
 
 N_BINS = 600
 DISTANCE = np.abs(np.subtract.outer(*[np.arange(N_BINS)] * 2))
@@ -22,7 +22,7 @@ def run(folder, counts):
     loops = call_loops(path).loops
     enhanced = enhance_map(path).path
     assert np.array_equal(np.triu(dense(enhanced, "observed")), np.triu(counts))
-    return np.triu(dense(enhanced)), set(zip(loops.start1, loops.start2, strict=True))
+    return np.triu(dense(enhanced)), loops[["start1", "start2"]].to_numpy() // BIN_SIZE
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,10 @@ def test_outlier_reads_stay_where_they_are(clean, tmp_path, spoil):
     new_rates, new_loops = run(tmp_path, spoiled)
     others = (spoiled == counts) & (rates > 0) & (new_rates > 0)
     assert (np.abs(np.log(new_rates[others] / rates[others])) > np.log(1.5)).mean() < 0.02
-    assert len(loops) >= 10 and len(loops ^ new_loops) <= 0.25 * len(loops)
+    # A loop whose centre lies between two bins may move by one.
+    is_same = np.abs(loops[:, None] - new_loops).max(axis=2) <= 1
+    changed = (~is_same.any(axis=0)).sum() + (~is_same.any(axis=1)).sum()
+    assert len(loops) >= 10 and changed <= 0.15 * len(loops)
     assert new_rates.max() == pytest.approx(max(np.triu(spoiled).max(), rates.max()), rel=0.2)
 
 

@@ -153,6 +153,8 @@ class _Scanner:
         signal *= self.search.inside(part, signal.shape[1]) & (signal >= LEAST_STORED)
         coverage = self.search.chromosomes[part.chromosome].expected.coverage
         n_bins = np.count_nonzero(coverage[part.start : part.stop])
+        # The network can expect a loop from its anchors alone, but the reads must show one.
+        foci = foci[foci["observed"] > foci["expected"]]
         return _Scan(foci, junctions, band_pixels(compressible(signal), part.offset), int(n_bins))
 
 

@@ -69,7 +69,7 @@ def test_a_loop_keeps_the_finest_place_that_is_nearly_as_likely_as_any(tmp_path)
 
     found = merged(
         [
-            (fine, foci((100, 140, 0.9), (200, 260, 0.1), (400, 420, 0.6), (500, 520, 0.01))),
+            (fine, foci((100, 140, 0.9), (200, 260, 0.1), (400, 406, 0.6), (500, 520, 0.01))),
             (fine.coarsened(2), foci((10, 30, 0.7), (50, 71, 0.98), (100, 130, 0.9))),
         ]
     )
@@ -77,9 +77,9 @@ def test_a_loop_keeps_the_finest_place_that_is_nearly_as_likely_as_any(tmp_path)
         [100_000, 110_000, 300_000],
         [500_000, 505_000, 700_000],
         [1_000_000, 1_010_000, 1_300_000],
-        [2_000_000, 2_005_000, 2_100_000],
+        [2_000_000, 2_005_000, 2_030_000],
     ]
-    assert found.probability.tolist() == pytest.approx([0.7, 0.94, 0.9, 0.6])
+    assert found.probability.tolist() == pytest.approx([0.179, 21 / 22, 0.5, 0.6], abs=0.001)
     assert found.bin1.tolist() == [21, 100, 201, 400]
 
 

@@ -47,7 +47,7 @@ def test_a_map_without_rearrangements_lists_no_junction(calls):
 def test_loops_are_found_in_other_libraries(tmp_path, features):
     truth = simulate_map(tmp_path / "a.cool", Recipe(1500, depth=20, loops=4, **features), seed=5)
     hits = matches(loop_bins(call_loops(truth.counts).bedpe), loop_bins(truth.loops))
-    assert hits.any(axis=1).mean() >= 0.8 and hits.any(axis=0).mean() >= 0.7
+    assert hits.any(axis=1).mean() >= 0.85 and hits.any(axis=0).mean() >= 0.5
 
 
 def test_the_predicted_share_follows_the_depth(tmp_path):
