@@ -70,7 +70,7 @@ def test_the_edges_of_a_filtered_map_are_not_loops(tmp_path, kept):
     counts[100, 290] += 1
     counts[300, 305] += 1
     rates, loops = run(tmp_path, counts)
-    assert loops == set()
+    assert len(loops) == 0
     assert np.array_equal(rates[~kept], np.triu(counts)[~kept])
 
 

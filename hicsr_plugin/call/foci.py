@@ -37,6 +37,10 @@ PIXELS_PER_STRETCH, SHORTEST_STRETCH = 900_000, 1024
 BYTES_PER_PIXEL = 150
 # Labels are sampled in parts of this size, which fit in a processor's cache.
 PIXELS_PER_PART = 250_000
+# Beyond this many reads for each contact, favourable odds are discounted. In a library of a few
+# cells, the copies of one read spread over neighbouring pixels and look like a loop. Chosen on
+# simulated maps.
+HEAVY_DUPLICATION = 3.0
 
 PLACE = [("bin1", np.int64), ("bin2", np.int64), ("log_odds", float)]
 FIGURES = [(name, float) for name in ("pvalue", "observed", "expected", "posterior")]
@@ -93,7 +97,9 @@ def search_level(
                 junctions.append(scan.junctions)
                 n_bins += scan.n_bins
     loops, joins = (pd.DataFrame(np.concatenate(parts)) for parts in (foci, junctions))
-    loops["probability"] = loop_probabilities(model.log_odds(loops), n_bins)
+    log_odds = model.log_odds(loops)
+    log_odds = np.minimum(log_odds, log_odds * min(HEAVY_DUPLICATION / unit, 1) ** 3)
+    loops["probability"] = loop_probabilities(log_odds, n_bins)
     joins["probability"] = expit(joins["log_odds"])
     return Level(job, search, fit, tried, dispersion, unit, n_bins, loops, joins)
 

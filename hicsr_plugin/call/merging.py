@@ -15,9 +15,11 @@ from hicsr_plugin.io.contact_map import ContactMap
 from hicsr_plugin.io.write import anchor_table
 
 # Less likely foci take no part. A size that has no such focus counts as giving it the second.
-LEAST_MERGED, UNSEEN = 0.05, 0.02
+LEAST_MERGED, UNSEEN = 0.05, 0.002
 # A finer size places a focus unless a coarser one gives it this much more probability.
 PLACING_LOSS = 0.1
+# The weights of the surest size and of the next. Chosen on simulated maps.
+SHARES = np.array([0.75, 0.25])
 
 
 def merged(found: Sequence[tuple[ContactMap, pd.DataFrame]]) -> pd.DataFrame:
@@ -28,7 +30,7 @@ def merged(found: Sequence[tuple[ContactMap, pd.DataFrame]]) -> pd.DataFrame:
     bins of the finest map that hold its anchors' midpoints.
 
     All sizes see the same reads, so their evidence cannot be added up, and the highest probability
-    would flatter a focus. It gets the mean log odds of the two sizes that are surest of it, unless
+    would flatter a focus. It gets a mean of the log odds of the two surest sizes, unless
     only one size can show a loop of its length.
     """
     finest = found[0][0].genome
@@ -54,7 +56,7 @@ def merged(found: Sequence[tuple[ContactMap, pd.DataFrame]]) -> pd.DataFrame:
     sizes, lengths = np.array([source.bin_size for source, _ in found]), np.diff(points[rows])
     in_reach = (lengths <= FINER_REACH_BINS * sizes) | (sizes == sizes[-1])
     is_shared = ((lengths >= SHORTEST_LOOP * sizes) & in_reach).sum(axis=1) > 1
-    probability = np.where(is_shared, expit(logit(highest[rows]).mean(axis=1)), chances[rows])
+    probability = np.where(is_shared, expit(logit(highest[rows]) @ SHARES), chances[rows])
     chosen = table.iloc[rows].reset_index(drop=True)
     return chosen.assign(bin1=bins[:, 0], bin2=bins[:, 1], probability=probability)
 

@@ -79,7 +79,7 @@ def test_a_loop_keeps_the_finest_place_that_is_nearly_as_likely_as_any(tmp_path)
         [1_000_000, 1_010_000, 1_300_000],
         [2_000_000, 2_005_000, 2_030_000],
     ]
-    assert found.probability.tolist() == pytest.approx([0.179, 21 / 22, 0.5, 0.6], abs=0.001)
+    assert found.probability.tolist() == pytest.approx([0.285, 0.970, 0.75, 0.6], abs=0.001)
     assert found.bin1.tolist() == [21, 100, 201, 400]
 
 

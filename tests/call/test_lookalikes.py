@@ -13,6 +13,7 @@ from tests.helpers import loop_bins, matches
         {"peaks": 0.05, "peak_height": 15},
         {"fine_compartments": 0.6},
         {"amplicons": 4, "amplification": 20},
+        {"cells": 20, "depth": 60},
         {"circular": True, "n_bins": 400},
     ],
     ids=lambda features: next(iter(features)),
