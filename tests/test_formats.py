@@ -134,7 +134,7 @@ ODD = {
     "tadlib_group_10000.cool": (10_000, "21"),
 }
 # These are too shallow for their own bins.
-SEARCHED_AT = {"captureHiC_1kb_float_dtype.cool": 5000, "manycontigs.cool": 8}
+SEARCHED_AT = {"captureHiC_1kb_float_dtype.cool": 2000, "manycontigs.cool": 16}
 
 
 @pytest.mark.parametrize("name", ODD)
@@ -154,7 +154,8 @@ def test_files_as_other_programs_write_them(shared, name, tmp_path):
     else:
         reads = cooler.Cooler(source.uri).pixels()["count"][:].sum()
     assert written.binsize == outcome[0] and written.pixels()["observed"][:].sum() == reads
-    fit = call_loops(uri, tmp_path / "a.bedpe", chromosomes=outcome[1:], iterations=40).fit
+    options = {"chromosomes": outcome[1:], "iterations": 40, "max_distance": 100 * outcome[0]}
+    fit = call_loops(uri, tmp_path / "a.bedpe", **options).fit
     assert fit["bin_size"] == SEARCHED_AT.get(name, outcome[0])
 
 
