@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,7 +24,7 @@ from hicsr_plugin.call.options import (
 from hicsr_plugin.call.search import Findings, Job
 from hicsr_plugin.call.table import read_calls, tables
 from hicsr_plugin.core.band import Pixels
-from hicsr_plugin.core.errors import InputError, StrPath
+from hicsr_plugin.core.errors import InputError, StrPath, listed
 from hicsr_plugin.core.limits import BYTES_PER_BIN, require_memory
 from hicsr_plugin.core.runner import running, thread_count
 from hicsr_plugin.io.contact_map import ContactMap
@@ -220,7 +219,7 @@ def _call(mode: Mode, matrix: Matrices, output: StrPath | None, options: CallOpt
 
 def _to_pool(matrix: Matrices, options: CallOptions) -> list[StrPath]:
     """Return the maps as a list. Several are summed only if that is asked for."""
-    matrices = [matrix] if isinstance(matrix, str | os.PathLike) else list(matrix)
+    matrices = listed(matrix)
     if len(matrices) > 1 and not options.pool:
         raise InputError(
             "--matrix is given twice, or with several maps; give --pool to sum them as replicates, "
