@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -94,9 +94,9 @@ def diff_maps(
         width = band_width(distance, window)
         fitted = [Sample.fit(source, chromosomes, width, runner) for source in maps]
         samples = Samples(fitted, design, width, blacklist.mask(pool.genome))
-        found = compare(
-            samples, given, chosen.search, window, chosen.fdr, runner, bool(pictures.report)
-        )
+        # A search in fine bins would reach farther than the bands that its loops are measured in.
+        search = replace(chosen.search, max_distance=distance * pool.bin_size)
+        found = compare(samples, given, search, window, chosen.fdr, runner, bool(pictures.report))
 
         loops, counts = loop_tables(found.loops, design, pool.bins, given)
         loops = loops.assign(**annotation.mark(loops))

@@ -222,3 +222,18 @@ def test_the_command_sums_up_annotates_and_draws(maps, tmp_path, saved, capsys):
     for title in ("Agreement", "Fold against", "Pile-ups", "The clearest weaker", "One region"):
         assert f"<h2>{title}" in page
     assert (tmp_path / "ko.diff.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_no_loop_is_tested_beyond_the_distance_that_is_measured(tmp_path):
+    bins, maps = np.arange(500), [tmp_path / "a.cool", tmp_path / "b.cool"]
+    rates = 300 / (1 + np.abs(bins[:, None] - bins))
+    for anchors in ((50, 350), (120, 440), (100, 140), (300, 360)):
+        rates *= 1 + 20 * np.outer(*(np.exp(-((bins - at) ** 2) / 2) for at in anchors))
+    for seed, path in enumerate(maps):
+        counts = np.triu(np.random.default_rng(seed).poisson(rates))
+        rows, columns = np.nonzero(counts)
+        pixels = {"bin1_id": rows, "bin2_id": columns, "count": counts[rows, columns]}
+        cooler.create_cooler(str(path), cooler.binnify(pd.Series({"a": 2_500_000}), 5000), pixels)
+    loops = diff_maps(*maps).loops
+    assert ((loops.start2 - loops.start1) // 5000).tolist() == [40, 60]
+    assert (loops.strength_target > 5).all()
